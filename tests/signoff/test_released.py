@@ -15,7 +15,7 @@ from acceptance.run import session
 from acceptance.run.resumption import resume
 from acceptance.site.inputs import Inputs
 from acceptance.store.database import Store
-from tests.release import Release
+from tests.release import run_in_release
 from tests.signoff.office import Office, command, copy_of, edit, edit_result, result_in
 
 pytestmark = pytest.mark.lab
@@ -51,7 +51,7 @@ class Archive(Office):
 @pytest.fixture(scope="module")
 def old(tmp_path_factory):
     top = tmp_path_factory.mktemp("released")
-    Release(top / "source").python(Path(__file__).with_name("under_the_release.py"), top)
+    run_in_release(top / "source", Path(__file__).with_name("under_the_release.py"), top)
     return Archive(top)
 
 

@@ -34,12 +34,18 @@ class Figure:
         return [self.what, f"at most {target}", value, "holds" if self.holds else "**missed**", self.basis]
 
 
-def timed(name: str, argv: Sequence[str | Path]) -> tuple[float, subprocess.CompletedProcess[str]]:
-    """The wall time of a new process, which has to succeed."""
+def timed(
+    name: str, argv: Sequence[str | Path], source: Path | None = None
+) -> tuple[float, subprocess.CompletedProcess[str]]:
+    """The wall time of a new process, which has to succeed. With `source`, it runs in and imports from there."""
     # Python keeps its bytecode unless told otherwise, and compiling anew is not what an operator waits for.
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    if source:
+        environment["PYTHONPATH"] = str(source)
     began = time.perf_counter()
-    done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, env=environment)
+    done = subprocess.run(
+        argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, env=environment, cwd=source
+    )
     seconds = time.perf_counter() - began
     if done.returncode:
         said = (done.stdout[-1000:] + done.stderr[-1000:]).strip()
