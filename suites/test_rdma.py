@@ -7,7 +7,7 @@ MARKER = "rdma"
 
 
 @check("rdma.bandwidth", subjects="ports", when=lambda inputs: inputs.plan.write_bw, order=430,
-       finds="slow-port jittery-port slow-rail slow-plane slow-leaf slow-path no-data-path",
+       finds="slow-port jittery-port slow-rail slow-plane slow-leaf slow-path shared-path no-data-path",
        limits="rdma.write_bw", stages=Flows(WRITE_BW))  # fmt: skip
 def test_every_port_carries_its_share(rdma, ports, inputs, judge):
     """Each rail port sustains the approved bandwidth in both directions, in its slow seconds too."""

@@ -18,7 +18,7 @@ _STEADY = frozenset({
     "undeclared-change", "slow-port", "slow-rail", "slow-leaf", "slow-uplinks", "slow-node", "high-latency",
     "slow-plane", "slow-nvlink", "slow-nvswitch", "slow-domain", "short-domain", "wrong-clique",
     "imex-config", "no-imex-channel", "wrong-serial", "slow-memory", "slow-disk", "slow-storage",
-    "weak-gpu",
+    "weak-gpu", "shared-path",
 })  # fmt: skip
 # A link that comes back, or a device that shows again, is the fault going away and no sign of a repair.
 _SYMPTOMS = ("link", "hca", "gpus", "cables to switches")

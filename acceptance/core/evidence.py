@@ -1,6 +1,6 @@
 """The two things that a run stores: what a command did, and the samples read from that."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -95,6 +95,10 @@ class Series:
     evidence: tuple[int, ...]
     printed: Mapping[str, float] = field(default_factory=dict)
     """Percentiles that the tool worked out itself, where it kept its samples to itself."""
+    beside: Sequence[int] = ()
+    """The other rails of its nodes that were loaded meanwhile."""
+    unfinished: bool = False
+    """Whether it is a long test that has had fewer samples than the plan allows it."""
 
     @property
     def is_imported(self) -> bool:

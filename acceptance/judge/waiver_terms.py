@@ -21,7 +21,7 @@ _WAIVABLE = frozenset({
     "xgmi-down", "slow-nvlink", "slow-nvswitch", "slow-domain",
     "version-drift", "name-drift", "nccl-wrong-hca", "container-view", "swapped-cables", "miscabled",
     "host-on-spine", "missing-uplink", "extra-link", "oversubscribed", "rail-id-mismatch", "group-drift",
-    "plane-down", "slow-plane", "site-check",
+    "plane-down", "slow-plane", "shared-path", "site-check",
     "dead-psu", "dead-fan", "weak-gpu",
     "missing-dimm", "wrong-part", "wrong-serial", "slow-memory", "slow-disk", "slow-storage",
 })  # fmt: skip

@@ -17,6 +17,7 @@ EXAMPLES = {
         "port-down:node03/rail2",
         "far-hca:node03/rail2",
         "slow-rail:rail2:20",
+        "shared-path:node03/rail2+rail3:30",
         "unreachable:node03",
         "missing-tool:node03:ib_write_bw",
         "tool-error:node03:ib_write_bw",

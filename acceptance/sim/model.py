@@ -4,7 +4,7 @@ It imports only the standard library, since every stand-in loads it.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import repeat
 from random import Random
 from typing import NamedTuple
@@ -214,6 +214,11 @@ class Model:
             rate = min(rate, _NARROW_PCIE_GBPS * self.rail_gbps / self.machine.rail_gbps)
         is_detour = self.is_far(node, rail) or self.fault("acs-on", node)
         return rate * (_DETOUR_SHARE if from_gpu and is_detour else 1)
+
+    def together_share(self, node: str, rail: int, loaded: Collection[int]) -> float:
+        """What is left to a port while those rails of its node are loaded."""
+        fault = self.fault("shared-path", node, rail)
+        return fault.share_left if fault and {fault.rail, fault.other_rail} <= {rail, *loaded} else 1
 
     def driver(self, node: str) -> str:
         return "565.57.01" if self.fault("version-drift", node) else "570.124.06"

@@ -168,6 +168,7 @@ class _Resolver:
                 message = f"{inventory.reference} is not in `nodes`; name one that is"
                 raise self.document.error(("reference",), message)
             inventory = inventory.model_copy(update={"reference": reference})
+        self._check_apart(builds)
         racks = self._membership(inventory.racks, builds, ("racks",))
         leaves = self._membership(inventory.fabric.leaf_groups, builds, ("fabric", "leaf_groups"))
         units = self._units(builds)
@@ -188,6 +189,12 @@ class _Resolver:
         return Design(
             inventory, nodes, *self._cables(), domains=domains, delivery_note=self._delivered(builds)
         )
+
+    def _check_apart(self, builds: Mapping[str, Build]) -> None:
+        apart = self.inventory.rdma.apart
+        known = {rail.id for build in builds.values() for rail in (*build.rails, *build.uncabled)}
+        if apart != "all" and (strangers := {rail for rails in apart for rail in rails} - known):
+            raise self.document.error(("rdma", "apart"), f"no node has a rail {min(strangers)}; remove it")
 
     def _domains(self, nodes: Mapping[str, Node], builds: Mapping[str, Build]) -> dict[str, Domain]:
         entries = self.inventory.domains

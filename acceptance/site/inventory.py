@@ -108,6 +108,24 @@ class Tools(Model):
         return self
 
 
+def _sets_of_rails(value: Any) -> Any:
+    if isinstance(value, str) and value.strip().lower() == "all":
+        return "all"
+    is_one_set = isinstance(value, list) and not any(isinstance(item, list) for item in value)
+    sets = [value] if is_one_set and value else value
+    if not (
+        isinstance(sets, list | tuple) and all(isinstance(one, list | tuple) and one[1:] for one in sets)
+    ):
+        raise ValueError("write sets of two or more rails, such as [[0, 1], [2, 3]], or all")
+    return [[whole(rail) for rail in one] for one in sets]
+
+
+Apart = Annotated[
+    tuple[tuple[int, ...], ...] | Literal["all"],
+    BeforeValidator(_sets_of_rails, json_schema_input_type=list[list[int]] | list[int] | Literal["all"]),
+]
+
+
 class Rdma(Model):
     queue_pairs: Whole = Field(4, ge=1, le=128)
     """For each bandwidth flow. Only where it is given does it set NCCL_IB_QPS_PER_CONNECTION too."""
@@ -121,6 +139,8 @@ class Rdma(Model):
     """Where bandwidth is measured from. `auto` takes GPU memory where both perftest builds have it."""
     setup_port: Whole = Field(18515, ge=1024, le=65000)
     """The first TCP port that nodes open to each other. Rail R uses this plus 1 plus R."""
+    apart: Apart = ()
+    """Rails that share a path by design and are never loaded at once, as in `[[0, 1], [2, 3]]`, or `all`."""
 
 
 class Fabric(FabricView):

@@ -3,7 +3,7 @@
 symptoms:
   slow-job: [slow-collective, straggler, slow-workload, unconfirmed]
   slow-traffic: [slow-job, no-data-path, slow-port, jittery-port, fading-port, high-latency, slow-path,
-    slow-gpudirect]
+    slow-gpudirect, shared-path]
   slow-gpu-job: [slow-job, dcgm-failure, slow-node, slow-domain]
   slow-gpus: [slow-gpu-job, slow-nvlink]
   stray-nccl: [slow-job, nccl-wrong-hca]
@@ -613,6 +613,15 @@ remedies:
     title: has a link that carries no data
     action: Trace the cable to its leaf. Check the partition key, or on RoCE the VLAN and route.
     explains: [slow-traffic]
+  shared-path:
+    part: node
+    component: node
+    layer: server
+    title: is slow only while several rails are loaded
+    action: >-
+      Check what the rails share: the uplink and firmware of their PCIe switch, ACS and the IOMMU, and the
+      memory of their NUMA node. If the design shares that path, list the rails under `rdma.apart`.
+    explains: [slow-job, slow-port, jittery-port, fading-port]
   fading-port:
     part: port
     component: hca
