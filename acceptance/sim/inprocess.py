@@ -182,6 +182,9 @@ class _Transport:
     def close(self) -> None:
         self._jobs.clear()
 
+    def _each(self, each_operation: str, requests: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        return [{"result": self.call(each_operation, 0, **request)} for request in requests]
+
     def _greeting(self) -> dict[str, Any]:
         address = self._cluster.model.address(self._node)
         login = {"ssh_address": address, "ssh_peer": "127.0.0.1"}
