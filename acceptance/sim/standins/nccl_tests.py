@@ -3,6 +3,7 @@
 import getopt
 import json
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import islice, product
 from typing import Any
 
@@ -74,6 +75,7 @@ class Test:
             )
         self.shell.sleep(4)
         self._preamble()
+        self._load_rails()
         self.shell.flush()  # the real tool flushes each line, so its header outlives a kill
         if self._number("-n", 20) > _ENDLESS:
             self.shell.load_gpus()
@@ -85,7 +87,8 @@ class Test:
         if environment.get("NCCL_DEBUG") == "INFO":
             own = environment.get("NCCL_TESTS_DEVICE")
             nccl_log.write_log(self.shell, self.hosts, int(own) if own else None)
-        attempt = self.shell.attempt(self.program)
+        # Jobs on different GPUs run side by side, and their noise must not depend on which came first.
+        attempt = self.shell.attempt(self.program + environment.get("NCCL_TESTS_DEVICE", ""))
         rails = self._rails()
         self._require_one_plane(rails)
         rates = {size: self._rates(size, rails, attempt) for size in self.sizes}
@@ -151,6 +154,25 @@ class Test:
             offered.append({h.rail for h in chosen if h.rail is not None and self.model.is_up(node, h.rail)})
         return sorted(set.intersection(*offered))
 
+    def _sharing_a_path(self) -> list[tuple[str, str]]:
+        """Each node on which it matters what else is loaded, with the job's mark."""
+        nodes = [node for node in self.hosts if self.model.faults("shared-path", node)]
+        return [(node, self.hosts[node].get("ACCEPTANCE_MARK", "")) for node in nodes if len(self.hosts) > 1]
+
+    def _load_rails(self) -> None:
+        for node, mark in self._sharing_a_path():
+            self.shell.load_rails(node, mark, self._rails())
+
+    @cached_property
+    def _share_left(self) -> float:
+        shares = [1.0]
+        for node, mark in self._sharing_a_path():
+            rails = self._rails()
+            if own := [rail for rail in rails if self.model.fault("shared-path", node, rail)]:
+                loaded = {*rails, *self.shell.rails_beside(node, mark)}
+                shares += [self.model.together_share(node, rail, loaded) for rail in own]
+        return min(shares)
+
     def _require_one_plane(self, rails: list[int]) -> None:
         """NCCL joins each port to the peer's port of the same place, wherever their cables lead."""
         first, *others = self.hosts
@@ -170,6 +192,8 @@ class Test:
         if len(nodes) > 1 and not rails:
             return iter(lambda: 2.0, None)  # TCP
         rates = self.model.busbw_gbyte_s(self.collective, nodes, rails, size, attempt)
+        if len(nodes) > 1 and self._share_left < 1:
+            rates = (rate * self._share_left for rate in rates)
         if self.collective == "alltoall" or len(nodes) <= _SMALL_RING:
             return rates
         hops_s = (len(nodes) - _SMALL_RING) * self.per_node * _HOP_S

@@ -5,9 +5,9 @@ import json
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from acceptance.sim.folder import changing, count
 from acceptance.sim.folder import load_model as load_model
@@ -20,9 +20,11 @@ if TYPE_CHECKING:
 
     from acceptance.sim.flows import Flow
 
+_START_UP_S = 2.0
 
-def is_loaded(folder: str, node: str) -> bool:
-    with open(os.path.join(folder, "attempts", f"{node}.load"), "ab") as marker:
+
+def is_loaded(folder: str, part: str) -> bool:
+    with open(os.path.join(folder, "attempts", f"{part}.load"), "ab") as marker:
         try:
             fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -37,6 +39,7 @@ class ProcessShell(Shell):
         super().__init__(load_model(folder), node, dict(os.environ))
         self._folder = folder
         self._speed = float(os.environ.get("ACCEPTANCE_PROBE_CLOCK", self.model.spec.clock_speed))
+        self._loads: list[IO[bytes]] = []
 
     def start_traffic(self, flow: "Flow") -> Traffic | None:
         if self._speed > SLOW_CLOCK:
@@ -74,8 +77,23 @@ class ProcessShell(Shell):
         time.sleep(seconds / self._speed)
 
     def load_gpus(self) -> None:
-        self._load = open(os.path.join(self._folder, "attempts", f"{self.node}.load"), "ab")  # noqa: SIM115
-        fcntl.flock(self._load, fcntl.LOCK_SH)  # the kernel lets go when this process ends
+        self._load(self.node)
+
+    def load_rails(self, node: str, mark: str, rails: Collection[int]) -> None:
+        for rail in rails:
+            self._load(f"{node}-ring{rail}")
+
+    def rails_beside(self, node: str, mark: str) -> set[int]:
+        """On a fast clock a job would be over before its neighbour began, so this much is real time."""
+        loaded: set[int] = set()
+        for pause_s in (_START_UP_S, 0):
+            loaded |= {rail for rail in self.model.rails if is_loaded(self._folder, f"{node}-ring{rail}")}
+            time.sleep(pause_s)
+        return loaded
+
+    def _load(self, part: str) -> None:
+        self._loads.append(open(os.path.join(self._folder, "attempts", f"{part}.load"), "ab"))  # noqa: SIM115
+        fcntl.flock(self._loads[-1], fcntl.LOCK_SH)  # the kernel lets go when this process ends
 
     def are_gpus_loaded(self) -> bool:
         return is_loaded(self._folder, self.node)

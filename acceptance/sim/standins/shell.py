@@ -1,6 +1,7 @@
 """What a stand-in sees of its surroundings. Each of the simulator's two fronts supplies its own."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
@@ -50,6 +51,14 @@ class Shell(ABC):
     def start_traffic(self, flow: "Flow") -> Traffic | None:
         """None where the clock is too fast for a fault to come or go while a tool runs."""
         return None
+
+    def load_rails(self, node: str, mark: str, rails: Collection[int]) -> None:
+        """Load them on that node until the job with that mark ends."""
+        return
+
+    def rails_beside(self, node: str, mark: str) -> set[int]:
+        """Return the node's rails that are loaded while that job runs."""
+        return set()
 
     def trunk_bytes(self) -> dict[str, int]:
         """What such traffic has sent from each switch port."""
