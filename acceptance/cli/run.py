@@ -154,15 +154,17 @@ def _last_measured(store: Path) -> str:
 def _print_dry_run(given: "RunOptions", progress: "Progress") -> None:
     from acceptance.campaign.dry_run import parts_ahead
     from acceptance.cli.console import duration
+    from acceptance.core.estimates import REPORT, guessed_s
     from acceptance.report.text import printable
     from acceptance.run.access import access_of
     from acceptance.run.options import dry_run_inputs
+    from acceptance.run.timings import earlier_timings
     from acceptance.site.hosts import fold
     from acceptance.stages.catalog import planned_steps
     from acceptance.store.database import Store
 
     inputs = dry_run_inputs(given, progress)
-    parts, access, total_s = [inputs], access_of(inputs), 0.0
+    parts, access, times = [inputs], access_of(inputs), list[float]()
     if given.campaign:
         with closing(Store(given.store if given.store.exists() else None)) as store:
             parts = parts_ahead(store, given.campaign, inputs, given.allowed_signers, given.waiver is None)
@@ -174,13 +176,19 @@ def _print_dry_run(given: "RunOptions", progress: "Progress") -> None:
     for part in parts:
         if part.part:
             print(f"## {_PARTS[part.part].format(fold(part.scope.nodes))}\n")
+        timings = earlier_timings(given.store, part)
         for step in planned_steps(part):
+            times.append(timings.corrected(step.expected_s))
             lines = map(str, step.lines(part))
-            print(printable("\n".join([f"# {step.title} ({duration(step.expected_s)})", *lines, ""])))
-            total_s += step.expected_s
+            print(printable("\n".join([f"# {step.title} ({duration(times[-1])})", *lines, ""])))
+    times.append(timings.corrected(REPORT.plus()))
     if parts[0].part:
         print(
             "# The campaign's earlier runs stand for the rest. A change that the survey finds adds to this."
         )
     print("# Words in capitals are read from each node at the start. Suspects add rounds of their own.")
-    print(f"# Expected duration on healthy hardware: {duration(total_s)}")
+    if untimed_s := round(sum(map(guessed_s, times))):
+        print(
+            f"# Of the duration, {duration(untimed_s)} is a guess, until a run of this cluster has timed it."
+        )
+    print(f"# Expected duration on healthy hardware: {duration(sum(times))}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from acceptance.core.estimates import GROUP_LAUNCH
 from acceptance.core.evidence import Problem
 from acceptance.hardware.nvidia_diagnostics import DCGM, NVBANDWIDTH
 from acceptance.readings.nodes import Node
@@ -12,7 +13,7 @@ from acceptance.stages.catalog import programs_needed
 
 DCGM_S, COPY_TESTS, LISTING = DCGM.nominal_s, NVBANDWIDTH.tests(2), diagnostics.LISTING
 CHOICE_COLLECTIVE, CHOICE_ARGUMENTS = nccl_transport.COLLECTIVE, nccl_transport.ARGUMENTS
-CHOICE_LOGGING, CHOICE_S = nccl_transport.LOGGING, nccl_transport.LAUNCH_S
+CHOICE_LOGGING, CHOICE_S = nccl_transport.LOGGING, GROUP_LAUNCH.usual_s
 THROUGH_THE_HCAS = nccl_transport.THROUGH_THE_HCAS
 choice_within_a_node = nccl_transport.choice_within_a_node
 

@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass
 from typing import ClassVar
 
+from acceptance.core.estimates import Basis
+
 
 @dataclass(frozen=True)
 class Event:
@@ -23,6 +25,14 @@ class RunStarted(Event):
 
 
 @dataclass(frozen=True)
+class NodesInScope(Event):
+    """The run has so many nodes, partners included."""
+
+    name = "nodes-in-scope"
+    count: int
+
+
+@dataclass(frozen=True)
 class TimeExpected(Event):
     """The whole plan should take this long on healthy hardware."""
 
@@ -36,6 +46,7 @@ class StepsAhead(Event):
 
     name = "steps-ahead"
     expected_s: tuple[float, ...]
+    bases: tuple[Basis | None, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -45,6 +56,7 @@ class StepStarted(Event):
     name = "step-started"
     what: str
     expected_s: float = 0.0
+    basis: Basis | None = None
 
 
 @dataclass(frozen=True)

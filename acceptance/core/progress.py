@@ -1,15 +1,17 @@
 """How a run tells whoever follows it what it is doing."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from acceptance.core.estimates import REPORT, Timings, basis_of
 from acceptance.core.events import (
     Event,
     FaultFound,
     FaultWithdrawn,
     MeasuringEnded,
     Notice,
+    StepsAhead,
     StepStarted,
     TimeExpected,
 )
@@ -26,6 +28,8 @@ class Progress:
     """By id, the faults that stand. It is None unless a command is measuring, or has named one."""
     live_page: Path | None = None
     """The page that shows the command while it measures."""
+    timings = Timings()
+    """What the cluster's earlier runs took. It corrects each step's estimate."""
 
     def on_event(self, event: Event) -> None:
         """Receive one event. Any thread may call this."""
@@ -48,13 +52,18 @@ class Progress:
     def expect(self, total_s: float) -> None:
         self.emit(TimeExpected(total_s))
 
+    def look_ahead(self, expected_s: Iterable[float]) -> None:
+        steps = list(map(self.timings.corrected, expected_s))
+        self.emit(StepsAhead(tuple(map(float, steps)), tuple(map(basis_of, steps))))
+
     def begin(self, what: str, expected_s: float = 0.0) -> None:
-        self.emit(StepStarted(what, expected_s))
+        expected_s = self.timings.corrected(expected_s)
+        self.emit(StepStarted(what, float(expected_s), basis_of(expected_s)))
 
     def wind_up(self, what: str) -> None:
         """Start the last step, however many were left out."""
         self.emit(MeasuringEnded())
-        self.begin(what)
+        self.begin(what, REPORT.plus())
 
     def say(self, text: str) -> None:
         self.emit(Notice(text))

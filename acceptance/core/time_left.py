@@ -1,13 +1,18 @@
 """How far a run has come, and how long the rest should take. The caller gives every time."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import mean, median
+
+from acceptance.core.estimates import Estimate, basis_of
 
 # A few slow or quick steps say little about a soak of hours, so the pace is trusted only so far ahead.
 _PACE_REACH = 3
 _LONG_STEP_S = 20
 _TELLING_S = 120
 _ALMOST = 0.99
+# Against the steps of this run, what earlier runs took counts as so many steps.
+_EARLIER_WEIGHT = 2
 
 
 class TimeLeft:
@@ -23,19 +28,21 @@ class TimeLeft:
         """The time that is planned outside that pass, such as a drill's fault and its second pass."""
         self._taken: list[tuple[float, float]] = []
         """What each finished step should have taken, and what it took."""
+        self._pass_s = 0.0
+        """What is left of this pass's whole plan, of which a selection of checks runs only a part."""
         self._share = self._since = self._step_s = self._later_s = 0.0
         self._expected_s: float | None = None
 
     def expect(self, total_s: float) -> None:
         """The first total counts, since a drill knows more than each of its passes does."""
-        self._ahead = None
+        self._ahead, self._pass_s = None, total_s
         if self._beyond_s is None:
             self._beyond_s = self._later_s = total_s
 
     def replan(self, steps_s: Sequence[float], now: float) -> None:
         self._finish_step(now)
         if self._ahead is None:
-            self._beyond_s = max((self._beyond_s or 0.0) - sum(steps_s), 0.0)
+            self._beyond_s = max((self._beyond_s or 0.0) - self._pass_s, 0.0)
         self._ahead = [step_s for step_s in steps_s if step_s]
         self._estimate()
 
@@ -43,11 +50,11 @@ class TimeLeft:
         """A step that was not planned, such as a confirmation, expects 0. It adds to the time left."""
         self._finish_step(now)
         self._expected_s = expected_s
-        if alike := [s for s in self._ahead or () if expected_s / 2 <= s <= expected_s * 2]:
-            assert self._ahead
-            self._ahead.remove(min(alike, key=lambda step_s: abs(step_s - expected_s)))
-        elif not self._ahead and self._beyond_s:
+        if self._ahead:
+            self._ahead = _without(self._ahead, expected_s)
+        elif self._beyond_s:
             self._beyond_s = max(self._beyond_s - expected_s, 0.0)
+            self._pass_s = max(self._pass_s - expected_s, 0.0)
         self._estimate()
 
     def end(self) -> None:
@@ -80,8 +87,11 @@ class TimeLeft:
 
     @property
     def _is_far_ahead(self) -> bool:
-        """The steps take a fraction of their time, as on a simulator. The plan's times then say nothing."""
-        planned = [(expected_s, taken_s) for expected_s, taken_s in self._taken if expected_s]
+        """The steps take a fraction of their time, as on a simulator. The plan's times then say nothing.
+
+        Only fixed times can show that. Real BMCs, for one, may answer far sooner than was guessed.
+        """
+        planned = [(known_s, taken_s) for s, taken_s in self._taken if (known_s := _known_s(s))]
         done_s, spent_s = sum(s for s, _ in planned), sum(s for _, s in planned)
         is_telling = len(planned) > 1 and done_s >= _TELLING_S and spent_s < done_s / 4
         return is_telling and all(taken_s < s / 2 for s, taken_s in planned if s >= _LONG_STEP_S)
@@ -94,11 +104,42 @@ class TimeLeft:
             self._later_s = mean(times) * (len(ahead) + beyond_s / mean(s for s, _ in planned))
             return
         is_added = self._expected_s == 0 and bool(times)
-        self._step_s = median(times) if is_added else self._expected_s or 0.0
+        self._step_s = median(times) if is_added else self._revised(self._expected_s or 0.0)
+        guessed_s = sum(self._revised(s) for s in ahead if basis_of(s))
+        ahead, planned = [s for s in ahead if not basis_of(s)], [p for p in planned if not basis_of(p[0])]
         # A step that ended long before its time had a deadline, or broke off, and sets no pace.
         paced = [(expected_s, taken_s) for expected_s, taken_s in planned if taken_s >= expected_s / 2]
         done_s, spent_s = sum(s for s, _ in paced), sum(s for _, s in paced)
         rest_s, pace = sum(ahead) + beyond_s, spent_s / done_s if done_s else 1.0
         # A step of set length, such as a soak, is never quicker than planned.
         paced_s = min(rest_s - max(ahead, default=0.0), _PACE_REACH * done_s)
-        self._later_s = rest_s + (pace - 1) * paced_s
+        self._later_s = guessed_s + rest_s + (pace - 1) * paced_s
+
+    def _revised(self, expected_s: float) -> float:
+        """Return the estimate in the light of this run's finished steps that had the same guess."""
+        if not (basis := basis_of(expected_s)):
+            return expected_s
+        seen = [
+            own.each_s(taken_s)
+            for done, taken_s in self._taken
+            if (own := basis_of(done)) and own.guess == basis.guess and own.is_whole(taken_s)
+        ]
+        earlier = [basis.each_s(expected_s)] * _EARLIER_WEIGHT if basis.is_timed else []
+        return basis.with_each(median(seen + earlier)) if seen else expected_s
+
+
+def _known_s(expected_s: float) -> float:
+    return basis.known_s if (basis := basis_of(expected_s)) else expected_s
+
+
+def _without(ahead: list[float], begun_s: float) -> list[float]:
+    """Return the steps that are left once one has begun. It may be a slice of a longer one."""
+    begun = basis_of(begun_s)
+    bases = {place: basis_of(step_s) for place, step_s in enumerate(ahead)}
+    same = [place for place, one in bases.items() if (one and one.guess) == (begun and begun.guess)]
+    if begun and same and (whole := bases[first := same[0]]) and whole.times > begun.times:
+        left = replace(whole, times=whole.times - begun.times, known_s=max(whole.known_s - begun.known_s, 0))
+        return [*ahead[:first], Estimate(max(ahead[first] - begun_s, 0), left), *ahead[first + 1 :]]
+    alike = [place for place in same if begun_s / 2 <= ahead[place] <= begun_s * 2]
+    nearest = min(alike, key=lambda place: abs(ahead[place] - begun_s), default=None)
+    return [step_s for place, step_s in enumerate(ahead) if place != nearest]

@@ -19,9 +19,8 @@ from acceptance.drill.timer import Timer
 from acceptance.measure import drill_guard
 from acceptance.measure.cluster import Cluster
 from acceptance.remote.fleet import Connect, Fleet
-from acceptance.run import session
+from acceptance.run import session, timings
 from acceptance.site.inputs import Inputs
-from acceptance.stages import catalog
 from acceptance.stages.context import RunContext
 from acceptance.store.journal import Journal
 from acceptance.store.record import Record
@@ -38,7 +37,8 @@ def run_drill(
     """Run the drill. `agreed` has the commands that the operator saw, and no others are run."""
     journal, drill = Journal(record), inputs.drill
     assert drill
-    progress.expect(2 * catalog.expected_s(inputs) + 2 * drill.steady + drill.observe)
+    pass_s = timings.total_s(inputs, timings.earlier_timings(Path(record.store.name), inputs))
+    progress.expect(2 * pass_s + 2 * drill.steady + drill.observe)
     with (
         setup.acting_hosts(connect, inputs) as acting,
         session.live(inputs, record, connect, progress, force=False) as health,

@@ -9,13 +9,14 @@ from dataclasses import replace
 from functools import cached_property, partial
 
 from acceptance.core.errors import InputError
+from acceptance.core.estimates import SNAPSHOT, SURVEY, SURVEY_AND_BRINGING
 from acceptance.core.evidence import Evidence, Series
 from acceptance.core.progress import Progress
 from acceptance.core.wording import counted
 from acceptance.judge.required import collective_groups
 from acceptance.measure import collective_choice, snapshots, survey
 from acceptance.measure.addresses import Addresses
-from acceptance.measure.bringing.bringer import BRINGING_S, Bringer, bringer_of
+from acceptance.measure.bringing.bringer import Bringer, bringer_of
 from acceptance.measure.drill_guard import require_no_drill
 from acceptance.measure.proof import require_unchanged
 from acceptance.measure.rdma_settings import RdmaSettings, queue_pairs
@@ -32,9 +33,6 @@ from acceptance.site.inputs import Inputs
 from acceptance.site.plan import Plan
 from acceptance.store.database import Store
 from acceptance.store.record import Record, Step
-
-READING_S = 10.0
-"""How long it takes to read all nodes, before the load or after it."""
 
 Programs = Callable[[Build, Plan, bool], dict[str, str]]
 
@@ -125,7 +123,7 @@ class Cluster:
 
     def snapshot(self) -> None:
         """Read the counters, logs and GPUs again, to compare with what the survey saw."""
-        self.progress.begin("Reading counters and logs again", READING_S)
+        self.progress.begin("Reading counters and logs again", SNAPSHOT.plus())
         work = [self._snapshot_of(node) for node in self.present() if node.history("counters")]
         self.keep(in_parallel(lambda run: run(), work))
 
@@ -147,10 +145,10 @@ class Cluster:
         title = f"Reading {fold(self.inputs.scope.nodes)}"
         if bringer:
             self.progress.begin(
-                f"{title}, and bringing the programs in {bringer.title}", READING_S + BRINGING_S
+                f"{title}, and bringing the programs in {bringer.title}", SURVEY_AND_BRINGING.plus()
             )
         else:
-            self.progress.begin(title, READING_S)
+            self.progress.begin(title, SURVEY.plus())
         unreachable = self.fleet.open(self.inputs.scope.nodes)
         store, run_id = self.record.store, self.record.run.id
         if warning := require_no_drill(self.fleet, self.connect, self.inputs, store, run_id):

@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from acceptance.core.estimates import PYTORCH_SEARCH
 from acceptance.core.evidence import Evidence
 from acceptance.core.metrics import busbw
 from acceptance.measure.pytorch import question
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     from acceptance.measure.cluster import Cluster
 
 _OF_THE_RUNTIME = (Use("all_reduce", False, of_runtime=True), Use("alltoall", True, of_runtime=True))
-_ASKING_S = 10.0
 
 
 def choose(cluster: "Cluster", needed_on: Callable[[str], Mapping[str, str]]) -> None:
@@ -80,7 +80,7 @@ class _Choice:
 
     def _ask(self) -> None:
         cluster, names = self._cluster, [node.name for node in self._nodes]
-        cluster.progress.begin(f"Looking for {NAME} on {fold(names)}", _ASKING_S)
+        cluster.progress.begin(f"Looking for {NAME} on {fold(names)}", PYTORCH_SEARCH.plus())
         for inside in (False, True) if self._inventory.runtime else (False,):
             asked = [question(self._inventory, cluster.launcher, name, inside) for name in names]
             work = [partial(one.run, cluster.fleet[name]) for name, one in zip(names, asked, strict=True)]

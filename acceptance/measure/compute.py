@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from acceptance.core.estimates import PYTORCH_LAUNCH, PYTORCH_SEARCH
 from acceptance.measure import ranks
 from acceptance.measure.cluster import Cluster
 from acceptance.measure.pytorch import question
@@ -22,8 +23,6 @@ from acceptance.site.inputs import Inputs
 from acceptance.tools.pytorch import NAME
 
 PROGRAM = "compute"
-STARTING_S = 15.0
-"""A job usually takes this long to import PyTorch and open the GPUs."""
 
 _SAMPLE_S, _WARMUP_S = 0.2, 5.0
 _ROUND_S, _PASS_S = 0.2, 3.0
@@ -59,7 +58,7 @@ def endless(limits: ComputeLimits, most_s: float, place: Place) -> ranks.Job:
 
 
 def expected_s(job: ranks.Job) -> float:
-    return STARTING_S + job.work_s / _SLOWEST_TIMES
+    return PYTORCH_LAUNCH.plus(job.work_s / _SLOWEST_TIMES)
 
 
 def placed(job: ranks.Job, node: Node) -> ranks.Job:
@@ -94,7 +93,7 @@ def search(inputs: Inputs, nodes: Sequence[design.Node]) -> Readout:
     found = [Line(asked(False).shown)]
     if inventory.runtime:
         found.append(Line(asked(True).shown, only=f"where the node's own Python has no {NAME} for its GPUs"))
-    return Readout(f"Looking for {NAME} on {fold(node.name for node in nodes)}", STARTING_S, found)
+    return Readout(f"Looking for {NAME} on {fold(node.name for node in nodes)}", PYTORCH_SEARCH.plus(), found)
 
 
 def find(cluster: Cluster, nodes: Sequence[Node]) -> None:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from acceptance.core.errors import InputError
+from acceptance.core.estimates import FABRIC
 from acceptance.core.evidence import Evidence
 from acceptance.fabric.graph import Graph
 from acceptance.measure import snapshots
@@ -37,7 +38,7 @@ def topology_step(inputs: Inputs) -> Readout:
         lines = [Line(["GET", settings.ufm.url if settings.ufm else "URL"], "CONTROLLER")]
     else:
         lines = [as_root(inputs, *_NEIGHBOURS), *_on_each_switch(inputs, switches.TOPOLOGY)]
-    return Readout(f"Reading the fabric through {source}", 10, lines)
+    return Readout(f"Reading the fabric through {source}", FABRIC.plus(), lines)
 
 
 def counters_step(inputs: Inputs, kind: str) -> Readout:

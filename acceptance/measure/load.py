@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
+from acceptance.core.estimates import LOAD_START
 from acceptance.core.evidence import Evidence, Series
 from acceptance.core.metrics import LOAD_BW, WRITE_BW
 from acceptance.measure import compute, ranks, torch_collectives
@@ -100,9 +101,14 @@ class Hold:
 
     stage: str
     nodes: Sequence[design.Node]
-    expected_s: float
+    seconds: float
     is_ramp: bool
     with_rails: bool
+    slices: int = 1
+
+    @property
+    def expected_s(self) -> float:
+        return LOAD_START.plus(self.seconds, self.slices)
 
     @property
     def title(self) -> str:
@@ -110,7 +116,7 @@ class Hold:
         return f"{self.stage.capitalize()}{ramping}: {fold(node.name for node in self.nodes)}"
 
     def lines(self, inputs: Inputs) -> Iterator[Line]:
-        others, most_s = [], _most_s(inputs, math.ceil(self.expected_s))
+        others, most_s = [], _most_s(inputs, math.ceil(self.seconds))
         for node in (node for node in self.nodes if node.build.gpu_count):
             if limits := compute_load_limits(inputs, node.name):
                 yield from compute.lines(inputs, node, compute.endless(limits, most_s, pytorch.Place()))
@@ -129,7 +135,7 @@ class Hold:
         inventory = inputs.design.inventory
         if inventory.load.command or inventory.tools.collectives != "pytorch":
             return [Line(_gpu_load(inputs, lambda: program_of("all_reduce"), count)) for count in counts]
-        job = _through_pytorch(inputs, math.ceil(self.expected_s), pytorch.Place())
+        job = _through_pytorch(inputs, math.ceil(self.seconds), pytorch.Place())
         return [
             line
             for node in self.nodes
@@ -150,7 +156,8 @@ def holds(
     for wave in waves([node for node in nodes if required_s(node.name) > 0], most):
         for share in ramp([node for node in wave if node.build.gpu_count], plan.ramp_steps):
             yield Hold(stage, share, math.ceil(plan.ramp), is_ramp=True, with_rails=False)
-        yield Hold(stage, wave, max(required_s(node.name) for node in wave), False, with_rails)
+        seconds = max(required_s(node.name) for node in wave)
+        yield Hold(stage, wave, seconds, False, with_rails, math.ceil(seconds / plan.slice))
 
 
 def compute_load_limits(inputs: Inputs, name: str) -> ComputeLimits | None:
@@ -208,13 +215,13 @@ class Load:
                 self._run_in_slices(step)
 
     def _run_in_slices(self, step: Hold) -> None:
-        wave, left_s = step.nodes, step.expected_s
+        wave, left_s = step.nodes, step.seconds
         lapses = {node.name: self._seen[node.name].lapses for node in wave}
-        length_s = math.ceil(left_s / math.ceil(left_s / self._cluster.inputs.plan.slice))
+        length_s = math.ceil(left_s / step.slices)
         while left_s > 0 and (
             wave := [n for n in self._cool(wave) if self._seen[n.name].lapses < lapses[n.name] + 2]
         ):
-            self._run(replace(step, nodes=wave, expected_s=length_s))
+            self._run(replace(step, nodes=wave, seconds=length_s, slices=1))
             left_s -= length_s
 
     def _cool(self, nodes: Sequence[design.Node]) -> list[design.Node]:
@@ -224,7 +231,7 @@ class Load:
     def _run(self, step: Hold) -> None:
         if not step.nodes:
             return
-        nodes, seconds = [self._by_name[node.name] for node in step.nodes], math.ceil(step.expected_s)
+        nodes, seconds = [self._by_name[node.name] for node in step.nodes], math.ceil(step.seconds)
         self._cluster.progress.begin(step.title, step.expected_s)
         work = [self._gpus(node, seconds, step.is_ramp) for node in nodes if node.gpus]
         work += self._rails(nodes, seconds) if step.with_rails else []

@@ -3,10 +3,12 @@
 import os
 from collections import deque
 from datetime import datetime, timezone
+from itertools import zip_longest
 from pathlib import Path
 from urllib.parse import quote
 
 from acceptance.core import events
+from acceptance.core.estimates import Estimate
 from acceptance.core.time_left import TimeLeft
 
 REFRESH_S = 5
@@ -36,11 +38,11 @@ class LiveRun:
                 self._time, self.bundle, self.aborted = TimeLeft(), None, None
             case events.TimeExpected(total_s):
                 self._time.expect(total_s)
-            case events.StepsAhead(steps_s):
-                self._time.replan(steps_s, now)
-            case events.StepStarted(what, expected_s):
+            case events.StepsAhead(steps_s, bases):
+                self._time.replan([Estimate(*step) for step in zip_longest(steps_s, bases)], now)
+            case events.StepStarted(what, expected_s, basis):
                 self.step = what
-                self._time.begin(expected_s, now)
+                self._time.begin(Estimate(expected_s, basis), now)
             case events.MeasuringEnded():
                 self._time.end()
             case events.Notice(text):

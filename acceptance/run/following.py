@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
-from acceptance.core.events import FaultWithdrawn, StepsAhead
+from acceptance.core.estimates import Estimate, basis_of
+from acceptance.core.events import FaultWithdrawn
 from acceptance.core.progress import Progress
 from acceptance.core.subject import Subject
 from acceptance.judge.causes import cards_of, causes_of
@@ -54,7 +55,8 @@ class Follower:
         with suppress(Exception):  # a site's stage may be broken, which its check will report
             steps = catalog.steps_by_check(filter(None, checks.values()), self._run.inputs)
             for id, check in checks.items():
-                self._checks_ahead[id] = [float(step.expected_s) for step in steps[check]] if check else []
+                planned = (step.expected_s for step in steps[check]) if check else ()
+                self._checks_ahead[id] = [Estimate(s, basis_of(s)) for s in planned]
             self._say_steps_ahead()
 
     def check_ended(self, check: str) -> None:
@@ -81,7 +83,7 @@ class Follower:
             self._progress.say(f"Some faults may be named only in the report: {error!r}")
 
     def _say_steps_ahead(self) -> None:
-        self._progress.emit(StepsAhead(tuple(s for steps in self._checks_ahead.values() for s in steps)))
+        self._progress.look_ahead(s for steps in self._checks_ahead.values() for s in steps)
 
     def _name_faults(self) -> None:
         findings = worth_naming([*self._run.ledger.shortfalls(), *self._early])

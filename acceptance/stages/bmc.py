@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from acceptance.core.errors import InputError
+from acceptance.core.estimates import BMCS
 from acceptance.core.evidence import Evidence
 from acceptance.core.hostnames import short
 from acceptance.judge.bmc_identity import Bmcs
@@ -33,7 +34,6 @@ from acceptance.tools.redfish_tree import ROOT
 if TYPE_CHECKING:
     from acceptance.remote.redfish import Login
 
-_READING_S = 120.0  # a guess: some 600 requests of a fifth of a second
 _GLANCE_S = 15.0
 
 
@@ -48,7 +48,8 @@ class BmcReading(Stage[Bmcs]):
             return []
         title = "Reading the BMCs" if self.kind == bmc.BEFORE else "Reading the BMCs again"
         waves = math.ceil(len(nodes) / settings.at_once)
-        return [Readout(title, waves * _READING_S, [Line(["GET", f"https://BMC{ROOT}/..."], "CONTROLLER")])]
+        line = Line(["GET", f"https://BMC{ROOT}/..."], "CONTROLLER")
+        return [Readout(title, BMCS.plus(times=waves), [line])]
 
     def measure(self, run: RunContext, cluster: Cluster) -> None:
         for step in self.steps(run.inputs, run.inputs.nodes):

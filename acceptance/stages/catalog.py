@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any, cast
 
+from acceptance.core.estimates import Estimate, basis_of
 from acceptance.judge.checks import Check, shipped_checks
 from acceptance.judge.required import with_whole_plan
 from acceptance.measure.steps import Readout, Step
@@ -33,7 +34,7 @@ def planned_steps(inputs: Inputs) -> Iterator[Step]:
 
 
 def expected_s(inputs: Inputs) -> float:
-    """Return how long a run takes on healthy hardware."""
+    """Return how long a run holds healthy nodes, with every guess at its usual time."""
     return sum(step.expected_s for step in planned_steps(inputs))
 
 
@@ -80,7 +81,8 @@ def _steps_of_site(inputs: Inputs, seen: set[object]) -> list[Step]:
                 if check.is_planned(with_whole_plan(inputs)):
                     # The lines are taken now, while the site's modules can be imported.
                     for step in _steps_of([check], inputs, seen):
-                        steps.append(Readout(step.title, float(step.expected_s), list(step.lines(inputs))))
+                        seconds = Estimate(step.expected_s, basis_of(step.expected_s))
+                        steps.append(Readout(step.title, seconds, list(step.lines(inputs))))
             except Exception as error:  # noqa: BLE001 - the site's own code
                 broken[check.id] = error
     titles = (f"Unknown steps of {name}, which raised {error!r}" for name, error in broken.items())

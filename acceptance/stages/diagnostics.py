@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from acceptance import old_names
 from acceptance.core.errors import ParseError
+from acceptance.core.estimates import CONTAINER, Guess
 from acceptance.core.evidence import Evidence
 from acceptance.hardware import profiles
 from acceptance.hardware.diagnostics import Diagnosis
@@ -84,7 +85,7 @@ class Dcgm(_VendorsTool[Diagnosis]):
         if not (tool := vendor.diagnostic):
             return None
         level = inputs.plan.dcgm_level or 1
-        times = tool.nominal_s[level], tool.longest_s[level]
+        times = Guess(f"{tool.program} {level}", tool.nominal_s[level]).plus(), tool.longest_s[level]
         return Command(
             "dcgm",
             tool.command(level),
@@ -109,8 +110,10 @@ class Copies(_VendorsTool[Mapping[tuple[str, int], float]]):
     def command(self, vendor: GpuVendor, inputs: Inputs) -> Command | None:
         if not (tool := vendor.copy_test):
             return None
-        order = dict(vendor.environment)
-        return Command(tool.program, tool.command, 60, 300, True, order, name=tool.program, only=_INSTALLED)
+        order, usual_s = dict(vendor.environment), Guess(tool.program, 60.0).plus()
+        return Command(
+            tool.program, tool.command, usual_s, 300, True, order, name=tool.program, only=_INSTALLED
+        )
 
     def parse(self, vendor: GpuVendor, inputs: Inputs, evidence: Evidence) -> Mapping[tuple[str, int], float]:
         assert vendor.copy_test
@@ -191,7 +194,7 @@ def copy_rates(
 
 def in_the_runtime(argv: Sequence[str]) -> Command:
     """The first start may have to pull the image, which the deadline allows for and the estimate does not."""
-    return Command("runtime", argv, expected_s=5, work_s=600, in_runtime=True, name=" ".join(argv))
+    return Command("runtime", argv, CONTAINER.plus(), work_s=600, in_runtime=True, name=" ".join(argv))
 
 
 def devices_hidden(node: Node, listing: Evidence) -> list[str]:

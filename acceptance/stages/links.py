@@ -8,6 +8,7 @@ from itertools import product
 from typing import NamedTuple, TypeVar
 
 from acceptance import old_names
+from acceptance.core.estimates import OPTICS
 from acceptance.core.evidence import Evidence
 from acceptance.hardware.nic_driver import NicDriver, Qos
 from acceptance.hardware.optics import Optic, read_optic
@@ -62,7 +63,8 @@ class Links(Stage[LinkReadings]):
     def steps(self, inputs: Inputs, nodes: Sequence[design.Node]) -> list[Readout]:
         builds = {node.build.name: node.build for node in nodes}.values()
         lines = (line for build in builds for line in _planned(inputs, build, self.is_first))
-        return [Readout("Reading the optics", 20, list({str(line): line for line in lines}.values()))]
+        distinct = list({str(line): line for line in lines}.values())
+        return [Readout("Reading the optics", OPTICS.plus(), distinct)]
 
     def measure(self, run: RunContext, cluster: Cluster) -> None:
         for step in self.steps(run.inputs, []):

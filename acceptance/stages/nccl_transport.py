@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from acceptance.core.errors import ParseError
+from acceptance.core.estimates import GROUP_LAUNCH, NODE_LAUNCH
 from acceptance.core.evidence import Evidence, Problem
 from acceptance.core.hostnames import same_host
 from acceptance.hardware.profiles import GPU_ORDER
@@ -49,7 +50,6 @@ LOGGING = {
 }
 # Where mpirun cannot start ranks in the runtime, one node's GPUs are made to talk through its HCAs.
 THROUGH_THE_HCAS = {"NCCL_P2P_DISABLE": "1", "NCCL_SHM_DISABLE": "1"}
-LAUNCH_S = 15.0
 
 _WORK_S = 60.0
 _SWEEP = Sweep((64 * 2**20,), 2, "iterations")
@@ -137,9 +137,10 @@ class Transport(Stage[Callable[[Node], Choice]]):
         for names in map(set, collective_groups(inputs)):
             group = [node for node in nodes if node.name in names]
             if is_across:
-                yield from [_Logged(pairs_of(group), LAUNCH_S)] if group[1:] else []
+                yield from [_Logged(pairs_of(group), GROUP_LAUNCH.plus())] if group[1:] else []
             elif group:
-                yield _Logged([[n] for n in group], LAUNCH_S * len(_within_a_node(inputs, group[0].build)))
+                launches = len(_within_a_node(inputs, group[0].build))
+                yield _Logged([[node] for node in group], NODE_LAUNCH.plus(times=launches))
 
     def measure(self, run: RunContext, cluster: Cluster) -> None:
         """A node that learned nothing with its neighbour, who may be broken, gets a second partner."""

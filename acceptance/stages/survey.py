@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from acceptance.core.estimates import SNAPSHOT, SURVEY, SURVEY_AND_BRINGING
 from acceptance.hardware.profiles import by_gpu_vendor, gpu_vendor
 from acceptance.judge.every import collective_groups
 from acceptance.measure import planned_survey, torch_collectives
 from acceptance.measure.bringing.planned import Bringing
-from acceptance.measure.cluster import READING_S, Cluster, Programs
+from acceptance.measure.cluster import Cluster, Programs
 from acceptance.measure.steps import Line, Readout, Step, through_readers
 from acceptance.readings.nodes import Node
 from acceptance.remote.probe.host import setup_command
@@ -49,8 +50,10 @@ class Survey(Stage[list[Node]]):
         lines += through_readers("watch", nodes)
         if any(build.gpu_count for build in builds.values()):
             lines += torch_collectives.questions(inputs)
-        reading = Readout(f"Reading {fold(node.name for node in nodes)}", READING_S, _distinct(lines))
-        return [Bringing(tools, nodes), reading] if tools.folder or tools.container else [reading]
+        title = f"Reading {fold(node.name for node in nodes)}"
+        if tools.folder or tools.container:
+            return [Bringing(tools, nodes), Readout(title, SURVEY_AND_BRINGING.plus(), _distinct(lines))]
+        return [Readout(title, SURVEY.plus(), _distinct(lines))]
 
     def measure(self, run: RunContext, cluster: Cluster) -> None:
         """A live run has been surveyed by the time that it has a cluster."""
@@ -66,7 +69,7 @@ class AfterLoad(Stage[list[Node]]):
         tools = inputs.design.inventory.tools
         vendors = (gpu_vendor(b.gpus) if b.gpu_count else None for b in _builds_of(nodes).values())
         lines = (line for vendor in vendors for line in planned_survey.second_visit(tools, vendor))
-        return [Readout("Reading counters and logs again", READING_S, _distinct(lines))]
+        return [Readout("Reading counters and logs again", SNAPSHOT.plus(), _distinct(lines))]
 
     def measure(self, run: RunContext, cluster: Cluster) -> None:
         run.take_second_snapshot()

@@ -13,6 +13,7 @@ from functools import partial
 import numpy as np
 
 from acceptance.core.errors import ParseError
+from acceptance.core.estimates import MEMORY_START, Guess
 from acceptance.core.evidence import Evidence
 from acceptance.core.metrics import Metric
 from acceptance.core.subject import Subject
@@ -194,7 +195,8 @@ class Memory(Throughput):
         line = Line(self._argv(self.program, "CPUS", "PYTHON", "NUMA_NODE", samples))
         for own in waves(nodes, inputs.design.inventory.load.nodes_per_rack):
             title = f"Memory bandwidth of each NUMA node on {fold(node.name for node in own)}"
-            yield Wave(title, _USUAL_NUMA_NODES * (samples * _INTERVAL_S + 2), own, [line])
+            seconds = MEMORY_START.plus(_USUAL_NUMA_NODES * samples * _INTERVAL_S, _USUAL_NUMA_NODES)
+            yield Wave(title, seconds, own, [line])
 
     def work(self, cluster: Cluster, node: Node, part: str, samples: int) -> Work:
         number = part.removeprefix("numa")
@@ -269,7 +271,7 @@ class Storage(Throughput):
                 self._argv(most, n, part, samples, "PYTHON", "fio") for n in own for part in self.parts(n)
             )
             lines = [Line(argv) for argv in dict.fromkeys(argvs)]
-            seconds = max(len(self.folders(n)) * _seconds(n, samples, _FILL_BYTES_S) for n in own)
+            seconds = max(self._expected_s(node, samples) for node in own)
             where = "shared storage" if self.shared else "local disks"
             yield Wave(f"fio on the {where} of {fold(node.name for node in own)}", seconds, own, lines)
 
@@ -277,7 +279,7 @@ class Storage(Throughput):
         argv = self._argv(
             self._users(cluster.inputs), node, part, samples, PYTHON, node.program(self.program)
         )
-        work_s, script = 2 * _seconds(node, samples, _SLOWEST_FILL_BYTES_S), payload.script("scratch")
+        work_s, script = 2 * _longest_s(node, samples), payload.script("scratch")
         return partial(cluster.fleet[node.name].run, self.kind, argv, work_s, stdin=script, load=True)
 
     def parse(self, node: Node, part: str, samples: int, text: str) -> dict[Metric, list[float]]:
@@ -288,6 +290,11 @@ class Storage(Throughput):
             ): own
             for way, own in fio.parse(text, _scratch(node).size, samples).items()
         }
+
+    def _expected_s(self, node: AnyNode, samples: int) -> float:
+        """Each folder's file is filled first, at a rate that only a run can tell."""
+        count, filling = len(self.folders(node)), Guess(self.kind, _scratch(node).size / _FILL_BYTES_S)
+        return filling.plus(count * len(fio.DIRECTIONS) * samples * _JOB_S, count)
 
     def _users(self, inputs: Inputs) -> int:
         """Return how many nodes may write to one file system at once."""
@@ -309,8 +316,8 @@ def _scratch(node: AnyNode) -> Scratch:
     return node.build.scratch or _NO_SCRATCH
 
 
-def _seconds(node: AnyNode, samples: int, fill_bytes_s: float) -> float:
-    return _scratch(node).size / fill_bytes_s + len(fio.DIRECTIONS) * samples * _JOB_S
+def _longest_s(node: AnyNode, samples: int) -> float:
+    return _scratch(node).size / _SLOWEST_FILL_BYTES_S + len(fio.DIRECTIONS) * samples * _JOB_S
 
 
 _NO_SCRATCH = Scratch()

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from acceptance.core.errors import ParseError
+from acceptance.core.estimates import TRAINING_START
 from acceptance.core.evidence import Evidence
 from acceptance.core.subject import Subject
 from acceptance.judge.findings import Ruling, inconclusive
@@ -60,7 +61,7 @@ class _Training:
 
     @property
     def expected_s(self) -> float:
-        return 2 * jobs.STARTING_S + self.steps * _USUAL_STEP_S
+        return TRAINING_START.plus(self.steps * _USUAL_STEP_S)
 
     def job(self, inputs: Inputs) -> ranks.Job:
         """PyTorch makes a folder for its compiler's cache, which goes with the job's own TMPDIR."""

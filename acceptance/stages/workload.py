@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from acceptance import old_names
+from acceptance.core.estimates import Guess
 from acceptance.core.evidence import Evidence
 from acceptance.core.subject import Subject
 from acceptance.judge.findings import Ruling, inconclusive
@@ -32,18 +33,18 @@ _FEWEST_STEPS = 3
 
 @dataclass(frozen=True)
 class _Job:
-    """The step that runs the site's job. Only the site knows how long that takes, so its deadline counts."""
+    """The step that runs the site's job. Until a run has timed it, its deadline is all that is known."""
 
     settings: Workload
     nodes: Sequence[design.Node]
 
     @property
     def title(self) -> str:
-        return f"The workload on {fold(node.name for node in self.nodes)}, counted at its deadline"
+        return f"The workload on {fold(node.name for node in self.nodes)}"
 
     @property
     def expected_s(self) -> float:
-        return self.settings.deadline
+        return Guess("workload", self.settings.deadline).plus()
 
     @property
     def argv(self) -> list[str]:

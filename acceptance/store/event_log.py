@@ -153,6 +153,10 @@ class LogReader:
             file.seek(max(status.st_size - len(_LAST_LINE), 0))
             return file.read() != _LAST_LINE and time.time() - status.st_mtime < SILENCE_S
 
+    def entries(self) -> list[Entry]:
+        """Return what has been written since the last reading, without waiting for more."""
+        return [_entry_of(line, self.path) for line in self._new_lines() if line != _LAST_LINE]
+
     def follow(self) -> Iterator[Entry | None]:
         """Yield every entry up to the end of the command, and None after each wait for more."""
         while True:

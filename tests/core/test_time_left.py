@@ -2,6 +2,7 @@ from itertools import pairwise
 
 import pytest
 
+from acceptance.core.estimates import Guess, Timings
 from acceptance.core.time_left import TimeLeft
 
 
@@ -35,6 +36,49 @@ def after(plan, *steps):
 def test_time_left(plan, steps, left_s):
     left, now, _ = after(plan, *steps)
     assert left.left_s(now) == left_s
+
+
+LAUNCH, BMCS, LOAD = Guess("launch", 10), Guess("bmcs", 120), Guess("load", 10)
+TIMED = Timings({"launch": 4}).corrected(LAUNCH.plus(2))
+
+
+@pytest.mark.parametrize(
+    ("plan", "steps", "left_s"),
+    [
+        pytest.param(
+            [LAUNCH.plus(2), LAUNCH.plus(5), LAUNCH.plus(6, 3), BMCS.plus()],
+            [(LAUNCH.plus(2), 32), (LAUNCH.plus(5), 0)],
+            35 + 96 + 120,
+            id="one slow start tells of every start of its kind, and of nothing else",
+        ),
+        pytest.param(
+            [BMCS.plus(), LAUNCH.plus(), 600, BMCS.plus()],
+            [(BMCS.plus(), 1), (LAUNCH.plus(), 1), (600, 0)],
+            601,
+            id="quick BMCs do not pass for a fast clock",
+        ),
+        pytest.param(
+            [TIMED] * 3, [(TIMED, 200), (TIMED, 0)], 12, id="one hang does not outvote earlier runs"
+        ),
+        pytest.param(
+            [LAUNCH.plus(60)] * 2, [(LAUNCH.plus(60), 1), (LAUNCH.plus(60), 0)], 70, id="a step broke off"
+        ),
+        pytest.param(
+            [LOAD.plus(6000, 10)], [(LOAD.plus(600), 610)] * 4, 6 * 610, id="a soak counts down by its slices"
+        ),
+    ],
+)
+def test_time_left_with_guesses(plan, steps, left_s):
+    left, now, _ = after(plan, *steps)
+    assert left.left_s(now) == left_s
+
+
+def test_checks_that_were_not_selected_are_not_waited_for():
+    left = TimeLeft()
+    left.expect(5000)
+    left.begin(10, 0)
+    left.replan([100], 10)
+    assert left.left_s(10) == 100
 
 
 def test_a_healthy_run_is_as_far_as_its_time():

@@ -23,7 +23,6 @@ from acceptance.site.hosts import fold
 from acceptance.site.inputs import Inputs
 from acceptance.site.inventory import Inventory
 
-BRINGING_S = 20.0
 _SHOWN = 5
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from acceptance.measure.bringing import starters
-from acceptance.measure.bringing.bringer import BRINGING_S
 from acceptance.measure.bringing.folder import kits_of
 from acceptance.measure.bringing.programs import PRIVILEGED
 from acceptance.measure.bringing.sources import image_listing, image_prefix, taken_from
@@ -24,7 +23,8 @@ class Bringing:
 
     tools: Tools
     nodes: Sequence[design.Node]
-    expected_s: float = BRINGING_S
+    expected_s: float = 0.0
+    """It is part of the survey, which has its time."""
 
     @property
     def title(self) -> str:
