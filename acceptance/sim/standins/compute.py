@@ -6,7 +6,7 @@ from acceptance.sim.standins.pytorch import Ranks
 
 _RATES_AT_700_W = {"bf16": 660.0, "fp16": 640.0, "tf32": 330.0, "fp8": 1250.0, "memory_bw": 3000.0}
 _ON_CPUS, _WHEN_HOT = 1e-4, 0.7
-_ROUND_S = 0.125
+_ROUND_S, _INTEGRITY_S = 0.125, 30
 _UNTESTED_MIB = 3072
 
 
@@ -26,7 +26,11 @@ def run(ranks: Ranks, task: str, **request: Any) -> None:
         ranks.shell.load_gpus()
     if task == "load":
         ranks.shell.hang()
-    ranks.shell.sleep(30)
+    if task == "speed":
+        each_s = request["warmup_s"] + request["samples"] * request["sample_s"]
+        ranks.shell.sleep(len(request["rates"]) * each_s)
+    else:
+        ranks.shell.sleep(_INTEGRITY_S)
 
 
 def _speed(ranks: Ranks, names: list[str], samples: int) -> None:
