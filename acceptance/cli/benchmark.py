@@ -15,10 +15,11 @@ _SIZES = (16, 128, 1024)
 class Row(str, Enum):
     """By the name of its module in `sim.speed`."""
 
-    FACTS = "facts"
-    OVERHEAD = "overhead"
     ROUNDS = "rounds"
+    RUNS = "runs"
+    OVERHEAD = "overhead"
     HALL = "hall"
+    FACTS = "facts"
     START = "start"
 
 

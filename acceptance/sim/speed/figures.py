@@ -19,25 +19,34 @@ class Void(Exception):
 class Figure:
     what: str
     value: float
-    most: float
+    most: float | None
+    """It is None for a figure that is only reported."""
     unit: str
     basis: str
     """The measurements that the value comes from."""
+    target: str = ""
+    """The target in words, where `most` alone does not say it."""
 
     @property
     def holds(self) -> bool:
-        return self.value <= self.most
+        return self.most is None or self.value <= self.most
 
     @property
     def cells(self) -> list[str]:
-        target, value = (f"{number:.4g} {self.unit}".strip() for number in (self.most, round(self.value, 3)))
-        return [self.what, f"at most {target}", value, "holds" if self.holds else "**missed**", self.basis]
+        value = self._shown(round(self.value, 3))
+        if self.most is None:
+            return [self.what, "none", value, "reported", self.basis]
+        target = self.target or f"at most {self._shown(self.most)}"
+        return [self.what, target, value, "holds" if self.holds else "**missed**", self.basis]
+
+    def _shown(self, number: float) -> str:
+        return f"{number:.4g} {self.unit}".strip()
 
 
 def timed(
-    name: str, argv: Sequence[str | Path], source: Path | None = None
+    name: str, argv: Sequence[str | Path], source: Path | None = None, status: int = 0
 ) -> tuple[float, subprocess.CompletedProcess[str]]:
-    """The wall time of a new process, which has to succeed. With `source`, it runs in and imports from there."""
+    """Time a new process, which has to end with `status`. It runs in `source`, and imports from there."""
     # Python keeps its bytecode unless told otherwise, and compiling anew is not what an operator waits for.
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     if source:
@@ -47,7 +56,7 @@ def timed(
         argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, env=environment, cwd=source
     )
     seconds = time.perf_counter() - began
-    if done.returncode:
+    if done.returncode != status:
         said = (done.stdout[-1000:] + done.stderr[-1000:]).strip()
         raise Void(f"{name} ended with status {done.returncode}:\n{said}")
     return seconds, done

@@ -49,5 +49,5 @@ class Release:
         return self
 
     def python(self, name: str, *arguments: str | Path) -> tuple[float, subprocess.CompletedProcess[str]]:
-        """Time a Python process, which has to succeed. In it and its children, `acceptance` is the release."""
+        """Time a Python process, which has to succeed. In it, `acceptance` is the release."""
         return timed(name, [sys.executable, *arguments], source=self.folder)
