@@ -8,7 +8,7 @@ import re
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from functools import cache
@@ -23,6 +23,7 @@ from acceptance.remote.transport import NodeLost
 from acceptance.sim.files import files_of
 from acceptance.sim.live import Live
 from acceptance.sim.model import Model, Spec
+from acceptance.sim.rail_loads import RailLoads
 from acceptance.sim.standins import dispatch
 from acceptance.sim.standins.amdgpu import Amdgpu
 from acceptance.sim.standins.nvml import Nvml
@@ -38,6 +39,7 @@ class InProcessCluster:
         self.tallies: Counter[str] = Counter()
         self.loaded: set[str] = set()
         self.counted: Counter[tuple[str, str]] = Counter()
+        self.rail_loads = RailLoads()
         self.logs: dict[str, dict[str, str]] = {}
         self.notes: dict[str, Any] = {}
         self.ended_marks: set[str] = set()
@@ -113,6 +115,12 @@ class _Shell(Shell):
     def are_gpus_loaded(self) -> bool:
         return self.node in self._cluster.loaded
 
+    def load_rails(self, node: str, mark: str, rails: Collection[int]) -> None:
+        self._cluster.rail_loads.load(node, mark, rails)
+
+    def rails_beside(self, node: str, mark: str) -> set[int]:
+        return self._cluster.rail_loads.beside(node, mark)
+
     def count(self, node: str, path: str, amount: int) -> None:
         self._cluster.counted[node, path] += amount
 
@@ -168,6 +176,7 @@ class _Transport:
         self._cluster = cluster
         self._node = node
         self._jobs: dict[int, dict[str, Any]] = {}
+        self._printed: dict[int, str] = {}
         self._numbers = itertools.count()
         self._model: Model | None = None
         self._at_rest: dict[str, str] = {}
@@ -175,7 +184,7 @@ class _Transport:
     def call(self, operation: str, within_s: float, /, **arguments: Any) -> Any:
         if self._cluster.model.fault("unreachable", self._node):
             raise NodeLost("connection refused")
-        if operation in ("adopt_environment", "claim", "watch_gpus", "expect_ranks"):
+        if operation in ("adopt_environment", "claim", "watch_gpus"):
             return None  # these concern processes, and there are none
         return getattr(self, f"_{operation}")(**arguments)
 
@@ -218,7 +227,11 @@ class _Transport:
             "rank_environment": {"LD_LIBRARY_PATH": libraries} if libraries else {},
         }
 
+    def _expect_ranks(self, mark: str) -> None:
+        self._cluster.rail_loads.expect(self._node, mark)
+
     def _end_ranks(self, mark: str) -> None:
+        self._cluster.rail_loads.end(self._node, mark)
         with self._cluster.news:
             self._cluster.ended_marks.add(mark)
             self._cluster.news.notify_all()
@@ -287,14 +300,17 @@ class _Transport:
         if result.get("ending", "stopped") != "stopped":
             return result
         self._jobs[job := next(self._numbers)] = request
+        self._printed[job] = result.get("stdout", "")
         return {"job": job}
 
     def _follow(self, job: int, offset: int | None, wait_s: float) -> dict[str, Any]:
         """Only a job with no end of its own is still there."""
         time.sleep(min(wait_s, 0.01))
-        return {"is_over": False, "lines": "", "offset": 0}
+        printed = self._printed[job]
+        return {"is_over": False, "lines": "" if offset is None else printed[offset:], "offset": len(printed)}
 
     def _finish(self, job: int, grace_s: float) -> dict[str, Any]:
+        del self._printed[job]
         result = self._run(**(request := self._jobs.pop(job)))
         if port := request.get("listens_on"):
             self._cluster.servers.pop((self._node, port), None)
