@@ -13,7 +13,7 @@ from acceptance.remote.probe import host
 from acceptance.report import samples
 from acceptance.sim import cables, hardware
 from acceptance.sim.model import Model, Spec
-from acceptance.sim.speed import facts, hall, overhead, rounds, start
+from acceptance.sim.speed import facts, hall, overhead, real_time, rounds, runs, start
 from acceptance.sim.speed.figures import ACCEPTANCE, Figure, Void, timed
 from acceptance.tools import perftest
 from tests.tools.samples import PERFTEST_LAT
@@ -37,12 +37,26 @@ def test_traffic_counts_shared_time_once_and_no_server_or_reading():
         return Evidence(node, kind, (), started, duration_s, labels={"sender": "a"})
 
     traffic = [ran("collective", 20, 5), ran("flow", 1, 4), ran("flow", 2, 1), ran("gpu-load", 3, 4)]
-    assert overhead.traffic_s([*traffic, ran("flow", 0, 10, node="b"), ran("optic", 10, 5)]) == 11
+    assert real_time.traffic_s([*traffic, ran("flow", 0, 10, node="b"), ran("optic", 10, 5)]) == 11
 
 
 def test_a_miss_is_marked():
     assert Figure("x", 1.1004, 1.10, "times", "").cells[3] == "**missed**"
     assert Figure("x", 1.10, 1.10, "times", "").cells[3] == "holds"
+
+
+@pytest.mark.parametrize(
+    ("wall_s", "traffic_s", "holds"),
+    [(125, 100, True), (126, 100, False), (439, 400, True), (441, 400, False)],
+)
+def test_the_overhead_may_be_a_tenth_or_25_seconds(wall_s, traffic_s, holds):
+    assert overhead.figure(wall_s, traffic_s).holds == holds
+
+
+def test_an_estimate_is_as_good_as_its_worst_moment_in_either_direction():
+    took = {name: real_time.Run(wall_s, 0, {}, 0, 0, []) for name, wall_s in (("a", 100), ("b", 1000))}
+    figure = runs.estimate("ever", {"a": [110, 80, 100], "b": [1100]}, took)
+    assert (round(figure.value), figure.basis) == (20, "a: 80 s for 100 s; b: 1100 s for 1000 s")
 
 
 def test_a_command_that_fails_gives_no_time():
