@@ -4,7 +4,7 @@ from acceptance.core.subject import Subject
 from acceptance.core.wording import counted
 from acceptance.judge import every
 from acceptance.judge.checks import check
-from acceptance.judge.findings import Ruling
+from acceptance.judge.findings import Ruling, inconclusive
 from acceptance.judge.parts import expect_healthy
 from acceptance.readings import parts, readiness
 from acceptance.stages.parts import NvmeHealth, Parts, is_read
@@ -90,9 +90,12 @@ def test_every_nvme_disk_is_healthy(measured, required, inputs, judge):
     for node in required.nodes:
         with judge(node) as expect:
             limits, states = inputs.limits(node.name).nvme, parts.nvme_states(node)
-            for disk in (disk for disk, state in states.items() if state != "live"):
-                expect.equal(f"the state of {disk}", states[disk], "live")
-            for disk in (disk for disk, state in states.items() if state == "live"):
+            for disk, state in states.items():
+                if state is None:
+                    expect.rule(inconclusive("tool-error", node.subject, f"the state of {disk} was not read"))
+                elif state != "live":
+                    expect.equal(f"the state of {disk}", state, "live")
+            for disk in (disk for disk, state in states.items() if state in ("live", None)):
                 health, evidence = health_of(node, disk)
                 expect.cite(evidence)
                 expect_healthy(expect, disk, health, limits)

@@ -41,10 +41,10 @@ def parts_of(node: Node, kind: str) -> list[Part]:
     return [part for part in node.read(SMBIOS, dmidecode.parse, dmidecode.PROGRAM) if part.kind == kind]
 
 
-def nvme_states(node: Node) -> dict[str, str]:
-    """Return the state of each NVMe controller that is in the node, and not behind a network."""
+def nvme_states(node: Node) -> dict[str, str | None]:
+    """Return the state of each NVMe controller that is not behind a network, or None where it is unread."""
     files = _files(node)
-    return {name: files.get(f"{_NVME}/{name}/state", "live") for name in _controllers(files)}
+    return {name: files.get(f"{_NVME}/{name}/state") or None for name in _controllers(files)}
 
 
 def with_serials(node: Node) -> list[Part]:
@@ -82,8 +82,10 @@ def _files(node: Node) -> Mapping[str, str]:
 
 
 def _controllers(files: Mapping[str, str]) -> list[str]:
-    own = (re.fullmatch(rf"{_NVME}/(nvme\d+)/transport", path) for path in files if files[path] == "pcie")
-    return sorted((match[1] for match in own if match), key=lambda name: int(name[4:]))
+    """One whose transport is unread stays, or it would never be checked."""
+    shown = {match[1] for path in files if (match := re.match(rf"{_NVME}/(nvme\d+)/", path))}
+    own = (name for name in shown if files.get(f"{_NVME}/{name}/transport", "pcie") == "pcie")
+    return sorted(own, key=lambda name: int(name[4:]))
 
 
 def _disks(files: Mapping[str, str]) -> Iterator[Part]:

@@ -74,6 +74,8 @@ def faulty(tmp_path_factory):
             return reply | {"/sys/class/nvme/nvme1/firmware_rev": "0105"}
         if node == "node06" and "memory-copy 1 5 " in argv:
             return reply | {"stdout": json.dumps(json.loads(reply["stdout"]) | {"gbyte_s": [100] * 5})}
+        if node == "node07" and "/sys/class/nvme/nvme1/state" in (reply or ()):
+            return {path: text for path, text in reply.items() if not re.search("1/(state|transport)", path)}
         return reply
 
     site.tamper = tamper
@@ -98,6 +100,10 @@ def test_a_finding_names_the_slot_or_the_disk(faulty):
     assert "nvme1 says that its reliability is degraded" in said(result, "disk.health", "node03")
     assert "the speed of CPU0_DIMM_A0 is 4000 MT/s; expected 4400" in said(result, "order.dimms", "node04")
     assert "the firmware of nvme1 is 0105; expected 0107" in said(result, "order.disks", "node05")
+
+
+def test_a_controller_whose_state_is_unread_does_not_pass(faulty):
+    assert said(faulty.result, "disk.health", "node07", "inconclusive") == "the state of nvme1 was not read"
 
 
 def test_only_a_doubted_part_is_measured_again_and_a_passing_stall_fails_nothing(faulty):
