@@ -49,6 +49,10 @@ COMPUTE = {
     "memory_bw": Metric("compute.memory_bw", "GB/s", "GPU memory bandwidth", "0.2 s of reads and writes"),
 }
 """The rates of one GPU, by their keys in the envelope's `compute`."""
+_BY_NAME = {
+    metric.name: metric
+    for metric in (WRITE_BW, WRITE_LAT, LOAD_BW, SPINE_BW, CROSS_RAIL_BW, STEP_TIME, *COMPUTE.values())
+}
 
 
 def busbw(collective: str) -> Metric:
@@ -64,5 +68,4 @@ def named(name: str, context: Mapping[str, Any] | None = None) -> Metric:
     """Return a metric. One that a check brings with it is known only from its samples' `context`."""
     if context and is_self_described(context):
         return Metric(name, context["unit"], name, context["sample"], context["better"] == "higher")
-    fixed = (WRITE_BW, WRITE_LAT, LOAD_BW, SPINE_BW, CROSS_RAIL_BW, STEP_TIME, *COMPUTE.values())
-    return {metric.name: metric for metric in fixed}.get(name) or busbw(name.split(".")[1])
+    return _BY_NAME.get(name) or busbw(name.split(".")[1])

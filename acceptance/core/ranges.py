@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
 
@@ -45,6 +46,11 @@ def expand(ranges: str, *, repeats: bool = False) -> list[str]:
 
 
 def fold(names: Iterable[str]) -> str:
+    return _folded(frozenset(names))
+
+
+@lru_cache(maxsize=32)  # most checks and limits name the same thousands of nodes
+def _folded(names: frozenset[str]) -> str:
     return str(NodeSet.fromlist(names, resolver=RESOLVER_NOGROUP))
 
 

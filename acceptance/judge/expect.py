@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Protocol
+from functools import lru_cache
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -15,7 +16,6 @@ from acceptance.judge.findings import (
     Blame,
     Observation,
     Ruling,
-    accounting_for,
     inconclusive,
     observing,
     worst,
@@ -27,6 +27,8 @@ from acceptance.site.inputs import Inputs
 from acceptance.site.limits import SITE
 from acceptance.site.remedies import CauseKind
 from acceptance.store.record import Record
+
+_T = TypeVar("_T")
 
 
 class HasSubject(Protocol):
@@ -197,24 +199,40 @@ class Judge:
     def _enter(self, expect: Expectations) -> None:
         subject = expect.subject
         rulings = expect.rulings or [inconclusive("check-error", subject, "the check stated no expectation")]
-        ruling = observing(worst(rulings), rulings)
-        alike = dict.fromkeys(other.message for other in rulings if other.status == ruling.status)
-        cited = [
-            found.id for kind in self._cites for found in self._record.of_node(subject.node or "", kind)[-1:]
-        ]
-        ruling = replace(
-            ruling,
-            message="; ".join(alike),
-            evidence=tuple(
-                dict.fromkeys([*(id for r in rulings for id in r.evidence), *expect.evidence, *cited])
+        decisive = observing(worst(rulings), rulings)
+        messages = [one.message for one in rulings if one.status == decisive.status]
+        evidence = [id for one in rulings for id in one.evidence] + expect.evidence
+        for kind in self._cites:
+            evidence += [found.id for found in self._record.of_node(subject.node or "", kind)[-1:]]
+        whole = Ruling(
+            status=decisive.status,
+            message=_shared("; ".join(dict.fromkeys(messages))),
+            blame=decisive.blame,
+            observed=_shared(decisive.observed),
+            limit=_shared(decisive.limit),
+            marginal=decisive.marginal,
+            evidence=_distinct(evidence),
+            sampled=tuple([sampled for one in rulings for sampled in one.sampled]),
+            applied=_distinct([key for one in rulings for key in one.applied] + expect.applied_limits),
+            unchecked=_distinct([what for one in rulings for what in one.unchecked] + expect.unchecked),
+            inapplicable=_distinct(
+                [pair for one in rulings for pair in one.inapplicable] + expect.inapplicable
             ),
-            unexpected=tuple(r.observed for r in rulings if r.status == "fail" and r.observed),
-            sampled=tuple(sampled for other in rulings for sampled in other.sampled),
-            applied=tuple(dict.fromkeys(expect.applied_limits)),
-            unchecked=tuple(expect.unchecked),
-            inapplicable=tuple(expect.inapplicable),
+            unexpected=tuple(one.observed for one in rulings if one.status == "fail" and one.observed),
+            observations=decisive.observations,
+            is_partial=decisive.is_partial,
         )
-        self._ledger.enter(self.check, subject, accounting_for(ruling, [*rulings, ruling]))
+        self._ledger.enter(self.check, subject, whole)
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _shared(value: _T) -> _T:
+    """Return one object for equal values, since most findings say the same as their neighbours."""
+    return value
+
+
+def _distinct(values: list[_T]) -> tuple[_T, ...]:
+    return _shared(tuple(dict.fromkeys(values))) if values else ()
 
 
 def _given(inputs: Inputs | None) -> Inputs:

@@ -35,6 +35,7 @@ class Ledger:
         """A stage calls this with findings that it has settled ahead of their check. It enters nothing."""
         self._rulings: dict[str, dict[Subject, Ruling]] = {}
         self.shortfall_count = 0
+        self._with_shortfalls: set[str] = set()
         self._excuses: dict[str, tuple[str, str]] = {}
 
     @property
@@ -62,7 +63,9 @@ class Ledger:
             )
             ruling = accounting_for(observing(merged, [earlier, ruling]), [earlier, ruling])
         rulings[subject] = ruling
-        self.shortfall_count += ruling.status != "pass"
+        if ruling.status != "pass":
+            self.shortfall_count += 1
+            self._with_shortfalls.add(check)
 
     def excuse(self, check: str, kind: str, reason: str) -> None:
         """Say why a check lacks required findings. They stay inconclusive."""
@@ -88,17 +91,27 @@ class Ledger:
 
     def shortfalls(self) -> list[Finding]:
         """Return the entered findings that did not pass."""
-        entered = ((check, *pair) for check, rulings in self._rulings.items() for pair in rulings.items())
-        return [Finding(*found) for found in entered if found[2].status != "pass"]
+        return [
+            Finding(check, subject, ruling)
+            for check, rulings in self._rulings.items()
+            if check in self._with_shortfalls
+            for subject, ruling in rulings.items()
+            if ruling.status != "pass"
+        ]
+
+    def has_passed(self, check: str) -> bool:
+        """Return whether each finding that is required of the check is there, and none falls short."""
+        is_whole = all(map(self._rulings.get(check, {}).__contains__, self.required.get(check, ())))
+        return is_whole and check not in self._with_shortfalls
 
     def findings(self, check: str | None = None) -> list[Finding]:
         """Return the entered findings, and an inconclusive one for each required one that is missing."""
-        found = []
+        found: list[Finding] = []
         for name in self.checks() if check is None else [check]:
-            rulings = self._rulings.get(name, {})
+            rulings = dict.fromkeys(self.required.get(name, ())) | self._rulings.get(name, {})
             kind, reason = self._excuses.get(name, _NOT_RUN)
-            for subject in {**dict.fromkeys(self.required.get(name, [])), **rulings}:
-                found.append(
-                    Finding(name, subject, rulings.get(subject) or inconclusive(kind, subject, reason))
-                )
+            found += (
+                Finding(name, subject, ruling or inconclusive(kind, subject, reason))
+                for subject, ruling in rulings.items()
+            )
         return found

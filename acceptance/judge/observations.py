@@ -15,6 +15,8 @@ _STATED = ("what", "value", "unit", "better", "seconds", "is_tail", "kind")
 
 def stated_in(ruling: Ruling) -> dict[str, Any]:
     """Return the keys that a failure's row has in the result, beyond those of any finding."""
+    if ruling.status == "pass":
+        return {}
     rows = [
         {name: getattr(one, name) for name in _STATED} | {"is_shared": bool(one.routes)}
         for one in observations_of(ruling)

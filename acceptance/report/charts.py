@@ -37,16 +37,17 @@ class Sources:
 
     @takes_dicts
     def __init__(self, result: Result) -> None:
-        self._numbers = {(f.check, f.node, f.rail): n for n, f in enumerate(result.findings)}
-        self._of_gpus = {
-            (f.check, f.node, f.gpu): n for n, f in enumerate(result.findings) if f.gpu is not None
-        }
-        self._of_parts = {(f.check, f.node, f.part): n for n, f in enumerate(result.findings) if f.part}
+        checks = {row.check for row in result.distributions}
+        sampled = [(n, f) for n, f in enumerate(result.findings) if f.check in checks]
+        self._numbers = {(f.check, f.node, f.rail): n for n, f in sampled}
+        self._of_gpus = {(f.check, f.node, f.gpu): n for n, f in sampled if f.gpu is not None}
+        self._of_parts = {(f.check, f.node, f.part): n for n, f in sampled if f.part}
         self._worst: dict[tuple[str, str, int | None], Distribution] = {}
         for row in (row for row in result.distributions if not row.pooled):
-            for rail in (row.rail, None):
-                known = self._worst.setdefault(key := (row.metric, repr(row.context), rail), row)
-                if metrics.named(row.metric, row.context).worse_by(row.p50, known.p50) > 0:
+            metric, context = metrics.named(row.metric, row.context), repr(row.context)
+            for rail in {row.rail, None}:
+                known = self._worst.setdefault(key := (row.metric, context, rail), row)
+                if metric.worse_by(row.p50, known.p50) > 0:
                     self._worst[key] = row
 
     @takes_dicts

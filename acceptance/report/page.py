@@ -104,9 +104,11 @@ def _shown_findings(result: Result) -> dict[str, list[tuple[int, FindingRow]]]:
     """By check, exceptions first. In a large run only those, and the first of each cause before the rest."""
     order = {status: n for n, status in enumerate(WORST_FIRST)}
     firsts = {cause.findings[0] for cause in result.causes}
-    numbered = list(enumerate(result.findings))
-    if len(numbered) > _ALL_FINDINGS_UP_TO:
-        numbered = [pair for pair in numbered if pair[1].status != "pass" or pair[1].marginal]
+    is_large = len(result.findings) > _ALL_FINDINGS_UP_TO
+    numbered = [
+        (n, f) for n, f in enumerate(result.findings) if not is_large or f.status != "pass" or f.marginal
+    ]
+    if is_large:
         numbered.sort(key=lambda pair: (pair[0] not in firsts, order[pair[1].status]))
         del numbered[MOST_ROWS:]
     shown = defaultdict(list)

@@ -2,6 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 from acceptance.core import metrics
@@ -63,7 +65,7 @@ def textfile_of(result: Result) -> bytes:
     """What was not measured is left out, and never shown as 0."""
     shared = _labels({"cluster": result.cluster, "plan": result.plan.name})
     families: dict[str, dict[str, float]] = defaultdict(dict)
-    for name, labels, value in (*_of_the_run(result), *_percentiles(result), *_of_drills(result)):
+    for name, labels, value in chain(_of_the_run(result), _percentiles(result), _of_drills(result)):
         if value is not None:
             # The collector refuses a series that comes twice. Of two with equal labels, the worse decides.
             key, worse = ",".join(shared + _labels(labels)), max if name in (_DURATION, _SITE_LESS) else min
@@ -76,11 +78,13 @@ def textfile_of(result: Result) -> bytes:
 
 
 def _labels(labels: Mapping[str, Any]) -> list[str]:
-    return [f'{name}="{_quoted(value)}"' for name, value in labels.items() if value is not None]
+    return [_label(name, str(value)) for name, value in labels.items() if value is not None]
 
 
-def _quoted(value: object) -> str:
-    return one_line(str(value)).replace("\\", "\\\\").replace('"', '\\"')
+@lru_cache(maxsize=1024)
+def _label(name: str, value: str) -> str:
+    quoted = one_line(value).replace("\\", "\\\\").replace('"', '\\"')
+    return f'{name}="{quoted}"'
 
 
 def _of_the_run(result: Result) -> Iterator[Gauge]:

@@ -71,7 +71,11 @@ def build_result(
     approval = signatures.check(files.get(ENVELOPE, b""), signature, "acceptance-envelope", allowed_signers)
     distributions = distributions_of(findings, record)
     paths = {id: path_of(id, node, kind) for id, node, kind in record.catalogue()}
-    numbers = {(finding.check, finding.subject): n for n, finding in enumerate(findings)}
+    numbers = {
+        (finding.check, finding.subject): n
+        for n, finding in enumerate(findings)
+        if finding.ruling.status != "pass"
+    }
     by_name = {node.name: node for node in nodes}
     shared = {
         (n.name, rail.id): rail.transceiver for n in nodes for rail in n.build.rails if rail.transceiver

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 
 from acceptance.core.keyed import Keyed
 from acceptance.report.text import one_line
@@ -18,9 +19,10 @@ def to_csv(rows: Iterable[Mapping[str, object] | Keyed], columns: Sequence[str])
 
 def csv_line(values: Iterable[object]) -> bytes:
     text = io.StringIO()
-    csv.writer(text).writerow(map(_cell, values))
+    csv.writer(text).writerow([_as_text(value) if isinstance(value, str) else value for value in values])
     return text.getvalue().encode(errors="replace")
 
 
-def _cell(value: object) -> object:
-    return _FORMULA.sub(r"\g<0>'", one_line(value)) if isinstance(value, str) else value
+@lru_cache(maxsize=1024)
+def _as_text(value: str) -> str:
+    return _FORMULA.sub(r"\g<0>'", one_line(value))

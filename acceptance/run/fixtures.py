@@ -251,8 +251,8 @@ class Checks:
             self._settle(check, item, call.excinfo.value if call.excinfo else None)
             if self._follower:
                 self._follower.check_ended(check)
-            if report.passed and (lines := self._shortfalls(check)):
-                report.outcome, report.longrepr = "failed", "\n".join(lines)
+            if report.passed and not self._ledger.has_passed(check):
+                report.outcome, report.longrepr = "failed", "\n".join(self._shortfalls(check))
         return report
 
     def _settle(self, check: str, item: pytest.Item, error: BaseException | None) -> None:

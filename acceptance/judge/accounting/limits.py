@@ -57,6 +57,8 @@ def limit_uses(inputs: Inputs, findings: Sequence[Finding]) -> list[LimitUse]:
         own = [builds[subject.node]] if subject.node in builds else everywhere
         if ruling.status == "pass" and subject.node in builds:
             passed[own[0], finding.check].append(subject)
+        if not (ruling.applied or ruling.sampled or ruling.inapplicable):
+            continue
         for place, nodes in _applied_by(finding, own, builds):
             if use := uses.get(place):
                 use.checks[finding.check] = use.checks.get(finding.check, 0) + 1
@@ -70,8 +72,8 @@ def limit_uses(inputs: Inputs, findings: Sequence[Finding]) -> list[LimitUse]:
     for (build, key), use in uses.items():
         judged = (one for check in checks_of(key) or use.checks for one in passed[build, check])
         # The report has lines of its own for the subjects that a baseline does not cover.
-        if subjects[build, key] and not key.endswith(_BASELINE):
-            use.passed_over = [one for one in dict.fromkeys(judged) if one not in subjects[build, key]]
+        if (covered := subjects[build, key]) and not key.endswith(_BASELINE):
+            use.passed_over = list(dict.fromkeys(one for one in judged if one not in covered))
         if use.passed_over:
             use.gap = reasons.in_part(key, build)
         elif not use.checks:

@@ -92,7 +92,7 @@ class FindingRow(Keyed):
     """A pass that is close to its limit, or took more than one attempt."""
     evidence: list[str]
     """Paths within the bundle."""
-    observations: list[ObservationRow] = []
+    observations: list[ObservationRow] = Field(default_factory=list, json_schema_extra={"default": []})
     """Of a failure, the values behind it, on which a waiver sets its bounds."""
     is_partial: bool = False
     """Whether another part of a failed finding is inconclusive."""

@@ -1,9 +1,12 @@
 """The kinds of value that the rows of a result share."""
 
 import json
+from functools import lru_cache
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, WithJsonSchema
+
+_read = lru_cache(maxsize=1024)(json.loads)  # rows with equal contexts share one
 
 Number = Annotated[int | float, WithJsonSchema({"type": "number"})]
 """A whole number stays one, so that it is written as it was read."""
@@ -14,5 +17,5 @@ Moment = Annotated[
 Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 HostRange = Annotated[str, Field(description="A host range, such as node[01-64].")]
 Indexes = Annotated[list[Count], Field(description="Indexes into the result's findings.")]
-Context = Annotated[dict[str, Any], AfterValidator(lambda context: json.loads(json.dumps(context)))]
+Context = Annotated[dict[str, Any], AfterValidator(lambda context: _read(json.dumps(context)))]
 """It is held as a reader of the file has it, so that both make the same report."""
