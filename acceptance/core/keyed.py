@@ -1,6 +1,7 @@
 """Models that are stored as JSON objects, and the bridge to callers that hold them as dicts."""
 
 import inspect
+import json
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, wraps
 from typing import Any, TypeVar, get_args
@@ -8,6 +9,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ConfigDict, PrivateAttr, model_validator
 
 _Returned = TypeVar("_Returned")
+_ROWS_AT_ONCE = 1000
 _KEY_SETS: dict[frozenset[str], set[str]] = {}
 
 
@@ -25,7 +27,7 @@ class Keyed(BaseModel):
 
     def model_post_init(self, context: Any) -> None:
         # Each row's own set of given keys would double the memory that a large result takes.
-        given = self.model_fields_set
+        given = self.__pydantic_fields_set__
         object.__setattr__(self, "__pydantic_fields_set__", _KEY_SETS.setdefault(frozenset(given), given))
 
     def to_dict(self) -> dict[str, Any]:
@@ -37,12 +39,13 @@ class Keyed(BaseModel):
 
         As the `default` of `json.dumps`, it writes a large result with no second copy in memory.
         """
-        given, values = self.model_fields_set, vars(self)
+        given, values, extra = self.__pydantic_fields_set__, vars(self), self.__pydantic_extra__
         known = {key: values[name] for key, name in _names(type(self)).items() if name in given}
-        return known | (self.model_extra or {})
+        return known | extra if extra else known
 
     def __contains__(self, key: str) -> bool:
-        return _names(type(self)).get(key, key) in self.model_fields_set or key in (self.model_extra or ())
+        name = _names(type(self)).get(key, key)
+        return name in self.__pydantic_fields_set__ or key in (self.__pydantic_extra__ or ())
 
     def __getitem__(self, key: str) -> Any:
         """Return the value of a stored key, such as one that is chosen at run time or was added later."""
@@ -76,6 +79,24 @@ class InOrder(Keyed):
 
     def _in_order(self, values: dict[str, Any]) -> dict[str, Any]:
         return {key: values[key] for key in self._order if key in values} | values
+
+
+def json_by_line(document: Keyed | dict[str, Any], allow_nan: bool = False) -> Iterator[bytes]:
+    """Yield JSON in pieces, with each row of a list on a line of its own, which suits grep and diff."""
+    encode = json.JSONEncoder(
+        allow_nan=allow_nan, check_circular=False, default=lambda one: one.by_key()
+    ).encode
+    yield b"{\n"
+    for n, (key, value) in enumerate((document if isinstance(document, dict) else document.by_key()).items()):
+        yield (b",\n " if n else b" ") + f"{encode(key)}: ".encode()
+        if isinstance(value, list) and value:
+            for start in range(0, len(value), _ROWS_AT_ONCE):
+                rows = ",\n  ".join(map(encode, value[start : start + _ROWS_AT_ONCE]))
+                yield (b",\n  " if start else b"[\n  ") + rows.encode()
+            yield b"\n ]"
+        else:
+            yield encode(value).encode()
+    yield b"\n}\n"
 
 
 def takes_dicts(function: Callable[..., _Returned]) -> Callable[..., _Returned]:

@@ -2,15 +2,13 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from acceptance.core import metrics
 from acceptance.core.evidence import Samples, Series
-from acceptance.core.keyed import takes_dicts
 from acceptance.judge.attribution import is_first_round
 from acceptance.judge.findings import Finding, Sampled
 from acceptance.judge.grading import samples_needed
@@ -19,6 +17,7 @@ from acceptance.store.record import Record
 
 QUANTILES = {"min": 0.0, "p1": 0.01, "p5": 0.05, "p50": 0.5, "p95": 0.95, "p99": 0.99, "max": 1.0}
 _NEEDED = {name: samples_needed(name) for name in ("p1", "p5", "p95", "p99")}
+_in_order = json.JSONEncoder(sort_keys=True).encode
 
 _Pool = tuple[str, str, int | None]
 """The metric, the context, and the rail, which is None for the fleet."""
@@ -56,39 +55,41 @@ def distributions_of(findings: Sequence[Finding], record: Record | None = None) 
             shortest = min(len(member.samples) for member in members)
             rows.append((about, np.concatenate([member.samples[:shortest] for member in members])))
     summaries = summarise([samples for _, samples in rows])
-    return [about | summary for (about, _), summary in zip(rows, summaries, strict=True)]
+    for (about, _), summary in zip(rows, summaries, strict=True):
+        about |= summary
+    return [about for about, _ in rows]
 
 
-@takes_dicts
-def pooled_in(distributions: Iterable[Distribution]) -> Callable[[Series], bool]:
-    """Return the test of whether a series is one of those behind the pooled rows."""
-    numbers = {
-        _pools_of(row.metric, row.context, None)[0]: set(row.evidence_numbers)
-        for row in distributions
-        if row.rail is None and row.evidence_numbers
-    }
+class Pooled:
+    """A series is `in` this if it is one of those behind the pooled rows."""
 
-    def is_pooled(series: Series) -> bool:
-        (fleet,) = _pools_of(series.metric, series.context, None)
-        return bool(series.evidence) and series.evidence[0] in numbers.get(fleet, ())
+    def __init__(self, distributions: Iterable[Distribution]) -> None:
+        self._numbers = {
+            (row.metric, _in_order(row.context)): set(row.evidence_numbers)
+            for row in distributions
+            if row.rail is None and row.evidence_numbers
+        }
 
-    return is_pooled
+    def __contains__(self, series: Series) -> bool:
+        numbers = self._numbers.get((series.metric, _in_order(series.context)), ())
+        return bool(series.evidence) and series.evidence[0] in numbers
 
 
 def _pools_of(metric: str, context: Mapping[str, Any], rail: int | None) -> list[_Pool]:
-    kind = json.dumps(context, sort_keys=True)
+    kind = _in_order(context)
     return [(metric, kind, place) for place in dict.fromkeys([rail, None])]
 
 
 def _first_rounds(findings: Sequence[Finding], record: Record) -> dict[_Pool, list[Series]]:
     """Return those that these findings cite. A campaign's or a drill's record holds others too."""
-    checks = defaultdict(set)
+    checks, by_check = defaultdict(set), defaultdict(list)
     for finding in findings:
+        by_check[finding.check].append(finding)
         for sampled in finding.ruling.sampled if finding.subject.node else ():
             checks[sampled.metric].add(finding.check)
     pools = defaultdict(list)
     for metric, names in checks.items():
-        own = [finding for finding in findings if finding.check in names]
+        own = [finding for name in names for finding in by_check[name]]
         cited = {(finding.subject.node, id) for finding in own for id in finding.ruling.evidence}
         against = {id for finding in own if finding.ruling.status != "pass" for id in finding.ruling.evidence}
         counted = [one for one in record.each_series(metric) if is_first_round(one) and len(one.samples)]
@@ -102,6 +103,8 @@ def _first_rounds(findings: Sequence[Finding], record: Record) -> dict[_Pool, li
 
 def summarise(series: Sequence[Samples]) -> list[dict[str, Any]]:
     """`unsupported` lists the percentiles that n is too small to bound."""
+    import pandas as pd  # only now, so that a run does not wait for it before its first load
+
     by_length = defaultdict(list)
     for index, samples in enumerate(series):
         by_length[len(samples)].append(index)

@@ -1,18 +1,20 @@
 """Write a run's folder: report, result, inputs and evidence, under one list of checksums."""
 
-import hashlib
 import json
 import secrets
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from acceptance.core.beside import beside
 from acceptance.core.errors import InputError
-from acceptance.core.keyed import Keyed, takes_dicts
+from acceptance.core.keyed import json_by_line, takes_dicts
+from acceptance.judge.distributions import Pooled
 from acceptance.judge.result import Result
-from acceptance.report import evidence_files, rail_map, seal
+from acceptance.report import rail_map, seal
 from acceptance.report.delivery import DRAFT, Delivery, is_draft
 from acceptance.report.junit import junit_of
 from acceptance.report.markdown import markdown_of
@@ -20,64 +22,116 @@ from acceptance.report.page import render_report
 from acceptance.report.pdf import pdf_of
 from acceptance.report.prometheus import textfile_of
 from acceptance.report.punch_list import punch_list_csv
-from acceptance.report.samples import samples_file
+from acceptance.report.samples import samples_file, write_samples
 from acceptance.report.signers import with_first_signer
+from acceptance.report.writing import Digests, evidence_in, write_evidence, write_files
 from acceptance.site.inputs import Inputs
 from acceptance.store.record import Record
 
-_to_json = json.JSONEncoder(allow_nan=False, default=Keyed.by_key).encode
+RESULT = "result.json"
+LEAST_FOR_HELPERS = 5000
+"""With fewer pieces of evidence, a helper process would save less time than it takes to start."""
 
 
 @takes_dicts
 def write_bundle(delivery: Delivery, result: Result, inputs: Inputs, record: Record) -> Path:
-    folder = delivery.folder_for(result.run_id)
-    Delivery.checked(folder, None, None)
-    try:
-        with _drafted(folder) as draft:
-            files = bundle_files(result, with_first_signer(inputs, delivery), record)
-            _write(draft, _with_pdf(files) if delivery.pdf else files)
-    except OSError as error:
-        fix = f"the run is in the store, so make room and use `acceptance judge {result.run_id}`"
-        raise InputError(f"{folder}: cannot write the bundle ({error.strerror}); {fix}") from error
-    if delivery.key:
-        seal.sign_bundle(folder, delivery.key)
-    return folder
+    with BundleWriter(delivery, record, result.run_id) as writer:
+        return writer.finish(result, inputs)
 
 
-@contextmanager
-def _drafted(folder: Path) -> Iterator[Path]:
-    """Yield a hidden folder to write in, whose content appears under `folder` only once it is whole.
+class BundleWriter:
+    """This writes one bundle. Of a large run, helpers write the evidence and the samples from the store.
+
+    The evidence needs no result, so it is begun as the block is entered. Without `finish`, nothing is left.
+    """
+
+    def __init__(self, delivery: Delivery, record: Record, run_id: str) -> None:
+        self._delivery, self._record, self._run_id = delivery, record, run_id
+        self._has_helpers = not record.store.is_in_memory and len(record.catalogue()) >= LEAST_FOR_HELPERS
+        self._cleanup = ExitStack()
+        self._begun: tuple[_Draft, Callable[[], Digests]] | None = None
+
+    def __enter__(self) -> "BundleWriter":
+        if self._has_helpers:
+            with suppress(InputError, OSError):  # `finish` meets it again, once the result is in the store
+                self._begun = self._begin()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def finish(self, result: Result, inputs: Inputs) -> Path:
+        delivery, record = self._delivery, self._record
+        try:
+            draft, evidence = self._begun or self._begin()
+            samples = self._start(partial(write_samples, draft.path, record, Pooled(result.distributions)))
+            inputs = with_first_signer(inputs, delivery)
+            pages = _pages(result, inputs, record)
+            digests = write_files(draft.path, [(RESULT, json_by_line(result))])
+            digests |= write_files(draft.path, _with_pdf(pages) if delivery.pdf else pages)
+            digests |= write_files(draft.path, _input_files(inputs, record))
+            manifest = seal.write_manifest(draft.path, digests | samples() | evidence())
+            draft.publish()
+        except OSError as error:
+            where = delivery.folder_for(self._run_id)
+            fix = f"the run is in the store, so make room and use `acceptance judge {self._run_id}`"
+            raise InputError(f"{where}: cannot write the bundle ({error.strerror}); {fix}") from error
+        if delivery.key:
+            seal.sign_first(draft.folder, manifest, delivery.key)
+        return draft.folder
+
+    def _begin(self) -> tuple["_Draft", Callable[[], Digests]]:
+        folder = self._delivery.folder_for(self._run_id)
+        Delivery.checked(folder, None, None)
+        draft = self._cleanup.enter_context(closing(_Draft(folder)))
+        return draft, self._start(partial(write_evidence, draft.path, self._record))
+
+    def _start(self, job: Callable[[], Digests]) -> Callable[[], Digests]:
+        return self._cleanup.enter_context(beside(job)) if self._has_helpers else job
+
+
+class _Draft:
+    """A hidden folder to write in, whose content appears under `folder` only once it is whole.
 
     A folder that exists may be a mount point or someone's working folder, so it is filled and not replaced.
     """
-    exists = folder.is_dir()
-    draft = (folder if exists else folder.parent) / f"{DRAFT}{secrets.token_hex(8)}"
-    for stale in filter(is_draft, folder.iterdir() if exists else ()):
-        shutil.rmtree(stale)
-    moved: list[Path] = []
-    try:
-        draft.mkdir(parents=True)
-        yield draft
-        if not exists:
-            draft.rename(folder)
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self._exists = folder, folder.is_dir()
+        self.path = (folder if self._exists else folder.parent) / f"{DRAFT}{secrets.token_hex(8)}"
+        for stale in filter(is_draft, folder.iterdir() if self._exists else ()):
+            shutil.rmtree(stale)
+        self.path.mkdir(parents=True)
+
+    def publish(self) -> None:
+        if not self._exists:
+            self.path.rename(self.folder)
             return
-        # What states a verdict comes last, after the evidence and the checksums.
-        for path in sorted(draft.iterdir(), key=lambda path: (path.is_file(), path.name != seal.MANIFEST)):
-            moved.append(path.rename(folder / path.name))
-    except BaseException:
-        for path in moved:
-            path.rename(draft / path.name)
-        raise
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+        moved: list[Path] = []
+        try:
+            # What states a verdict comes last, after the evidence and the checksums.
+            for path in sorted(self.path.iterdir(), key=lambda p: (p.is_file(), p.name != seal.MANIFEST)):
+                moved.append(path.rename(self.folder / path.name))
+        except BaseException:
+            for path in moved:
+                path.rename(self.path / path.name)
+            raise
+        self.close()
+
+    def close(self) -> None:
+        shutil.rmtree(self.path, ignore_errors=True)
 
 
 @takes_dicts
 def derived_files(result: Result, inputs: Inputs, record: Record) -> Iterator[tuple[str, bytes]]:
     """Each file that is made from the result. Whoever holds the bundle can make the same bytes again."""
+    yield from _pages(result, inputs, record)
+    yield samples_file(record, result.distributions)
+
+
+def _pages(result: Result, inputs: Inputs, record: Record) -> Iterator[tuple[str, bytes]]:
     yield "report.html", render_report(result, inputs, record).encode(errors="replace")
     yield from export_files(result)
-    yield samples_file(record, result.distributions)
 
 
 @takes_dicts
@@ -91,7 +145,11 @@ def export_files(result: Result) -> Iterator[tuple[str, bytes]]:
 
 
 def result_file(result: Result | dict[str, Any]) -> tuple[str, bytes]:
-    return "result.json", _json_by_line(result if isinstance(result, dict) else result.by_key())
+    return RESULT, _json_by_line(result)
+
+
+def _json_by_line(result: Result | dict[str, Any]) -> bytes:
+    return b"".join(json_by_line(result))
 
 
 @takes_dicts
@@ -103,17 +161,17 @@ def bundle_files(result: Result, inputs: Inputs, record: Record) -> Iterator[tup
 
 def recorded_files(inputs: Inputs, record: Record) -> Iterator[tuple[str, bytes]]:
     """Yield the inputs and the evidence."""
+    yield from _input_files(inputs, record)
+    yield from evidence_in(record)
+
+
+def _input_files(inputs: Inputs, record: Record) -> Iterator[tuple[str, bytes]]:
     yield (
         "inputs/run.json",
         json.dumps({"format": 1, **vars(record.run), "ended": None, "verdict": None}).encode(),
     )
     for name, content in inputs.files.items():
         yield f"inputs/{name}", content
-    for evidence in record.evidence():
-        yield (
-            evidence_files.path_of(evidence.id, evidence.node, evidence.kind),
-            evidence_files.to_file(evidence),
-        )
 
 
 def _with_pdf(files: Iterator[tuple[str, bytes]]) -> Iterator[tuple[str, bytes]]:
@@ -121,29 +179,3 @@ def _with_pdf(files: Iterator[tuple[str, bytes]]) -> Iterator[tuple[str, bytes]]
         yield name, content
         if name == "report.html":
             yield "report.pdf", pdf_of(content.decode())
-
-
-def _write(folder: Path, files: Iterator[tuple[str, bytes]]) -> None:
-    digests, made = {}, set()
-    for name, content in files:
-        path = folder / name
-        if path.parent not in made:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            made.add(path.parent)
-        path.write_bytes(content)
-        digests[name] = hashlib.sha256(content).hexdigest()
-    lines = (f"{digest}  {name}\n" for name, digest in sorted(digests.items()))
-    (folder / seal.MANIFEST).write_bytes("".join(lines).encode())
-
-
-def _json_by_line(result: dict[str, Any]) -> bytes:
-    """One finding or distribution to a line, which suits grep and diff as well as a parser."""
-
-    def value(item: object) -> str:
-        if isinstance(item, list) and item:
-            return "[\n" + ",\n".join(f"  {_to_json(row)}" for row in item) + "\n ]"
-        return _to_json(item)
-
-    return (
-        "{\n" + ",\n".join(f" {json.dumps(key)}: {value(item)}" for key, item in result.items()) + "\n}\n"
-    ).encode()

@@ -3,21 +3,23 @@
 import gzip
 import io
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 
+from isal import isal_zlib
 from pydantic_core import to_json
 
 from acceptance.core import metrics
 from acceptance.core.evidence import Samples, Series
 from acceptance.core.keyed import takes_dicts
-from acceptance.judge.distributions import pooled_in
+from acceptance.judge.distributions import Pooled
 from acceptance.judge.result import stored_result
 from acceptance.judge.result.findings import Distribution
 from acceptance.report.evidence_files import path_of
 from acceptance.report.spreadsheet import csv_line
+from acceptance.report.writing import Digests, write_files
 from acceptance.site.hosts import fold
 from acceptance.store.record import Record
 
@@ -25,6 +27,7 @@ NAME = "samples.csv"
 MOST_PLAIN_BYTES = 32 << 20
 
 _ROWS_AT_ONCE = 1000
+_AS_GZIP = 31
 _COLUMNS = (
     "series", "metric", "unit", "nodes", "sender", "receiver", "rail", "round", "confirming", "context",
     "evidence", "pooled", "value",
@@ -34,25 +37,38 @@ _folded = lru_cache(maxsize=1 << 14)(fold)  # the same pairs come again on every
 
 @takes_dicts
 def samples_file(record: Record, distributions: Iterable[Distribution] | None = None) -> tuple[str, bytes]:
-    """Return its name and content. Of a large one, only the compressed form is ever in memory whole.
+    """Return its name and content.
 
     The distributions say which samples are pooled. By default they are those of the run's stored result.
     """
     if distributions is None:
         distributions = stored.distributions if (stored := stored_result(record)) else ()
-    chunks, head, size = _chunks(record, pooled_in(distributions)), [], 0
+    name, pieces = _in_pieces(record, Pooled(distributions))
+    return name, b"".join(pieces)
+
+
+def write_samples(folder: Path, record: Record, pooled: Pooled) -> Digests:
+    return write_files(folder, [_in_pieces(record, pooled)])
+
+
+def _in_pieces(record: Record, pooled: Pooled) -> tuple[str, Iterable[bytes]]:
+    chunks, head, size = _chunks(record, pooled), [], 0
     for chunk in chunks:
         head.append(chunk)
         if (size := size + len(chunk)) > MOST_PLAIN_BYTES:
-            packed = io.BytesIO()
-            with gzip.GzipFile(fileobj=packed, mode="wb", compresslevel=3, mtime=0) as file:
-                file.writelines(chain(head, chunks))
-            return f"{NAME}.gz", packed.getvalue()
-    return NAME, b"".join(head)
+            return f"{NAME}.gz", _packed(chain(head, chunks))
+    return NAME, head
+
+
+def _packed(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """On this text, ISA-L is six times as quick as zlib, and packs it as small."""
+    packer = isal_zlib.compressobj(level=1, wbits=_AS_GZIP)
+    yield from map(packer.compress, chunks)
+    yield packer.flush()
 
 
 def same_once_unpacked(path: Path, packed: bytes) -> bool:
-    """Builds of zlib pack the same text differently. No more of `path` is unpacked than `packed` holds."""
+    """Two libraries pack the same text differently. No more of `path` is unpacked than `packed` holds."""
     try:
         with gzip.open(path) as theirs, gzip.open(io.BytesIO(packed)) as ours:
             while block := ours.read(1 << 20):
@@ -63,13 +79,13 @@ def same_once_unpacked(path: Path, packed: bytes) -> bool:
         return False
 
 
-def _chunks(record: Record, is_pooled: Callable[[Series], bool]) -> Iterator[bytes]:
+def _chunks(record: Record, pooled: Pooled) -> Iterator[bytes]:
     yield csv_line(_COLUMNS)
     paths = {id: path_of(id, node, kind) for id, node, kind in record.catalogue()}
     found = (one for metric in record.metrics() for one in record.each_series(metric) if len(one.samples))
     for number, series in enumerate(found, 1):
         evidence = paths[series.evidence[0]] if series.evidence else None
-        cells = [number, *_about(series), evidence, int(is_pooled(series)), None]
+        cells = [number, *_about(series), evidence, int(series in pooled), None]
         about = csv_line(cells).removesuffix(b"\r\n")
         for start in range(0, len(series.samples), _ROWS_AT_ONCE):
             values = _printed(series.samples[start : start + _ROWS_AT_ONCE])

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,6 +25,17 @@ class Verification:
     faults: list[str]
 
 
+def write_manifest(folder: Path, digests: Mapping[str, str]) -> bytes:
+    manifest = "".join(f"{digests[name]}  {name}\n" for name in sorted(digests)).encode()
+    (folder / MANIFEST).write_bytes(manifest)
+    return manifest
+
+
+def sign_first(folder: Path, manifest: bytes, key: Path) -> Path:
+    """Sign the checksums that were taken as the files were written, so that none need be read back."""
+    return _write_signature(folder / FIRST_SIGNATURE, signatures.sign(manifest, key, "acceptance-report"))
+
+
 def sign_bundle(folder: Path, key: Path) -> Path:
     """The first signature is `SHA256SUMS.sig`. Later ones stand beside it, and none is ever replaced."""
     if faults := list(content_faults(folder)):
@@ -41,7 +52,11 @@ def sign_bundle(folder: Path, key: Path) -> Path:
     for name, signed in earlier.items():
         if FIRST_SIGNATURE in earlier and signatures.fingerprint_of(signed) == fingerprint:
             return folder / name
-    path = folder / (_later_name(fingerprint) if FIRST_SIGNATURE in earlier else FIRST_SIGNATURE)
+    name = _later_name(fingerprint) if FIRST_SIGNATURE in earlier else FIRST_SIGNATURE
+    return _write_signature(folder / name, signature)
+
+
+def _write_signature(path: Path, signature: bytes) -> Path:
     try:
         path.parent.mkdir(exist_ok=True)
         with path.open("xb") as file:

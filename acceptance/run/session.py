@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
-from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -30,7 +30,7 @@ from acceptance.measure.cluster import Cluster
 from acceptance.measure.drill_guard import require_clear_store
 from acceptance.remote.fleet import Connect
 from acceptance.report import seal
-from acceptance.report.bundle import write_bundle
+from acceptance.report.bundle import BundleWriter
 from acceptance.report.delivery import Delivery
 from acceptance.report.node_history import with_node_history
 from acceptance.report.result import build_result
@@ -47,16 +47,20 @@ from acceptance.store.record import Record
 JudgeStored = Callable[[Inputs, Record], RunContext]
 
 
-@dataclass(frozen=True)
 class Conclusion:
-    result: dict[str, Any]
-    folder: Path
-    model: Result | None = field(default=None, repr=False, compare=False)
+    """A bundle's result and folder."""
 
-    @property
+    def __init__(self, result: Result | dict[str, Any], folder: Path) -> None:
+        self._given, self.folder = result, folder
+
+    @cached_property
     def typed(self) -> Result:
-        """The same result as a model."""
-        return self.model or Result.model_validate(self.result)
+        return Result.model_validate(self._given) if isinstance(self._given, dict) else self._given
+
+    @cached_property
+    def result(self) -> dict[str, Any]:
+        """The result as a dict. That is a second copy, so prefer `typed` for a large run."""
+        return self._given if isinstance(self._given, dict) else self._given.to_dict()
 
 
 def begin(
@@ -145,16 +149,17 @@ def judge_stored(inputs: Inputs, record: Record, selection: Sequence[str] = ()) 
 def conclude(judgement: RunContext, delivery: Delivery, progress: Progress, keep: bool = True) -> Conclusion:
     """Write the bundle. Without `keep`, the run's own verdict in the store stays as it is."""
     judgement.inputs = with_replay_inputs(judgement.inputs, judgement.sessions, delivery.allowed_signers)
-    result = final_result(judgement, delivery.allowed_signers, progress, keep)
-    for row in (row for row in result.waivers if row.state != APPLIED):
-        progress.say(f"The waiver of {row.check} on {row.subject} is not applied: {row.state}")
-    name_remaining_faults(result, progress)
-    folder = write_bundle(delivery, result, judgement.inputs, judgement.record)
+    with BundleWriter(delivery, judgement.record, judgement.record.run.id) as writer:
+        result = final_result(judgement, delivery.allowed_signers, progress, keep)
+        for row in (row for row in result.waivers if row.state != APPLIED):
+            progress.say(f"The waiver of {row.check} on {row.subject} is not applied: {row.state}")
+        name_remaining_faults(result, progress)
+        folder = writer.finish(result, judgement.inputs)
     if keep:
         with suppress(StoreError):  # which `final_result` has reported, and which must not cost the verdict
             judgement.record.note_bundle(seal.digest_of(folder))
     progress.emit(BundleWritten(result.run_id, result.verdict, str(folder)))
-    return Conclusion(result.to_dict(), folder, result)
+    return Conclusion(result, folder)
 
 
 def settle(

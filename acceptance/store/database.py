@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -56,6 +57,16 @@ class Store:
                 unless_opened.pop_all()
         except sqlite3.Error as error:
             raise InputError(f"{self.name}: cannot open the store ({error}); check --store") from error
+
+    @property
+    def is_in_memory(self) -> bool:
+        return self.name == ":memory:"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process that is handed the store opens the same file, to read it."""
+        if self.is_in_memory:
+            raise TypeError("a store in memory cannot be handed to another process")
+        return partial(Store, read_only=True), (Path(self.name),)
 
     def close(self) -> None:
         self._connection.close()

@@ -3,14 +3,18 @@ import json
 import pytest
 
 from acceptance.core.errors import InputError
+from acceptance.core.keyed import json_by_line
 from acceptance.judge.result import Result, stored_result
 from acceptance.readings.identity import differences
-from acceptance.report.bundle import export_files, result_file
+from acceptance.report import bundle, seal
+from acceptance.report.bundle import BundleWriter, export_files, result_file, write_bundle
+from acceptance.report.delivery import Delivery
 from acceptance.report.engineering import port_rows
 from acceptance.report.result import RESUMABLE
 from acceptance.report.tally import totals_of
 from acceptance.signoff.bundles import Bundle
 from acceptance.signoff.results import result_in_bundle, result_in_store
+from acceptance.site.inputs import Inputs
 from acceptance.site.remedies import REMEDIES
 from acceptance.store.record import Record
 from tests.bench import Bench
@@ -33,6 +37,53 @@ def test_a_result_that_is_read_writes_the_same_bytes(bench, written):
     assert result_file(result) == ("result.json", written)
     assert stored_result(Record(bench.store, bench.store.run("latest"))).to_dict() == json.loads(written)
     assert (result.causes[0].kind, result.causes[0].node) == ("slow-port", "node02")
+
+
+def test_long_lists_are_written_in_pieces_with_a_row_to_a_line():
+    document = {"none": [], "rows": [{"n": n, "text": "\u00b5s\n"} for n in range(2001)], "last": {"a": [1]}}
+    pieces = list(json_by_line(document))
+    lines = b"".join(pieces).splitlines()
+    assert json.loads(b"".join(pieces)) == document
+    assert lines[:3] + lines[-3:] == [
+        b"{",
+        b' "none": [],',
+        b' "rows": [',
+        b" ],",
+        b' "last": {"a": [1]}',
+        b"}",
+    ]
+    assert [json.loads(line.rstrip(b",")) for line in lines[3:-3]] == document["rows"]
+    assert max(piece.count(b"\n") for piece in pieces) <= 1000
+
+
+def test_helpers_write_the_same_bundle(bench, tmp_path, monkeypatch):
+    monkeypatch.setattr(bundle, "LEAST_FOR_HELPERS", 0)
+    for reading in ("evidence", "each_series"):  # which only the helpers may do now
+        monkeypatch.delattr(Record, reading)
+    stated = bench.bundle / "inputs"
+    files = (path for path in stated.rglob("*") if path.is_file() and path.name != "run.json")
+    inputs = Inputs({str(path.relative_to(stated)): path.read_bytes() for path in files})
+    folder = write_bundle(Delivery(tmp_path / "out"), stored_result(bench.record), inputs, bench.record)
+    assert list(seal.content_faults(folder)) == []
+    assert seal.checksums(folder) == seal.checksums(bench.bundle)
+
+
+def test_a_large_run_whose_bundle_has_no_place_is_refused_only_once_it_has_a_result(
+    bench, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(bundle, "LEAST_FOR_HELPERS", 0)
+    (tmp_path / "taken").touch()
+    with BundleWriter(Delivery(tmp_path), bench.record, bench.record.run.id) as writer:
+        result = stored_result(bench.record)  # here a run would store it
+        with pytest.raises(InputError, match="never replaces"):
+            writer.finish(result, bench.inputs)
+
+
+def test_a_large_bundle_that_is_given_up_leaves_nothing(bench, tmp_path, monkeypatch):
+    monkeypatch.setattr(bundle, "LEAST_FOR_HELPERS", 0)
+    with BundleWriter(Delivery(tmp_path), bench.record, "run"):
+        assert any(tmp_path.iterdir())
+    assert not any(tmp_path.iterdir())
 
 
 def test_keys_of_a_later_release_are_kept(written):

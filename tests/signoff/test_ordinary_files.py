@@ -9,7 +9,7 @@ import pytest
 
 from acceptance.core.errors import InputError
 from acceptance.core.progress import Progress
-from acceptance.report import bundle, seal
+from acceptance.report import bundle, evidence_files, seal
 from acceptance.report.delivery import Delivery, is_draft, require_signer_list
 from acceptance.run import session
 from tests.signoff.office import command
@@ -53,7 +53,7 @@ def test_a_killed_writer_leaves_nothing_that_looks_like_a_bundle(failed, tmp_pat
         bundle.write_bundle(Delivery(out), failed.result, failed.inputs, failed.record)
 
     def killed_at_the_evidence():
-        bundle.evidence_files.to_file = lambda _: os.kill(os.getpid(), signal.SIGKILL)
+        evidence_files.to_file = lambda _: os.kill(os.getpid(), signal.SIGKILL)
         write()
 
     writer = multiprocessing.get_context("fork").Process(target=killed_at_the_evidence)
