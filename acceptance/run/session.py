@@ -34,6 +34,7 @@ from acceptance.report.bundle import BundleWriter
 from acceptance.report.delivery import Delivery
 from acceptance.report.node_history import with_node_history
 from acceptance.report.result import build_result
+from acceptance.run import timings
 from acceptance.run.fixtures import Checks, shipped_suites, suite_digests
 from acceptance.run.following import name_remaining_faults
 from acceptance.site.inputs import CHECKS, Inputs
@@ -100,7 +101,7 @@ def live(
     inputs: Inputs, record: Record, connect: Connect, progress: Progress, force: bool
 ) -> Iterator[RunContext]:
     """However the block ends, no process of ours is left on any node."""
-    progress.expect(catalog.expected_s(inputs))
+    timings.announce(progress, inputs, record.store.name)
     cluster = Cluster(inputs, record, connect, progress, force, catalog.programs_needed)
     try:
         cluster.open()
