@@ -53,6 +53,9 @@ class Bench:
         call = transport.call
 
         def watched(operation, within_s, /, **request):
+            if operation == "each":
+                inner = request["each_operation"]
+                return [{"result": watched(inner, within_s, **one)} for one in request["requests"]]
             self.calls.append((node, operation, request))
             return self.tamper(node, request, call(operation, within_s, **request))
 

@@ -22,6 +22,14 @@ class End(NamedTuple):
     node: str
     direction: Literal["send", "receive"]
 
+    @property
+    def verb(self) -> str:
+        return "sending to" if self.direction == "send" else "receiving from"
+
+    def facing(self, node: str) -> "End":
+        """Return the end that this one would meet on that node."""
+        return End(node, "receive" if self.direction == "send" else "send")
+
 
 def ends_of(flow: Graded) -> tuple[End, End]:
     return _ends(*flow.series.nodes)
@@ -97,6 +105,11 @@ class Attribution:
 
     def has_done_well(self, node: str) -> bool:
         return not self.proven.isdisjoint(ends_at(node))
+
+    def is_sound(self, end: End) -> bool:
+        """Return whether the end did well, and has answered for every poor flow that it had."""
+        is_cleared = all(self.clears(end, flow) and not self.repeats(flow) for flow in self.unexplained(end))
+        return end in self.proven and end not in self.blamed and is_cleared
 
     def stands_out(self, node: str) -> bool:
         """Return whether the port is poor both ways, among partners that have otherwise done well.

@@ -1,13 +1,15 @@
 """Compare one series with its limits.
 
-A short series can only raise a doubt, unless it misses by a wide margin. A long one settles it.
+A short series can only raise a doubt, unless it misses by a wide margin. A long one settles it, and
+may do so before it has all its samples.
 """
 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
+from functools import cached_property
 from statistics import median
 from typing import NamedTuple
 
@@ -15,7 +17,7 @@ import numpy as np
 
 from acceptance.core.evidence import Samples, Series
 from acceptance.core.metrics import Metric
-from acceptance.judge import bounds, noise
+from acceptance.judge import bounds, noise, sequential
 from acceptance.judge.bounds import AnyLimits as AnyLimits
 from acceptance.judge.bounds import Bound as Bound
 from acceptance.judge.bounds import quantile_of
@@ -25,6 +27,8 @@ from acceptance.judge.findings import Sampled
 GROSS = 0.10  # a median this far past its limit needs repeating, but not at length
 MARGINAL = 0.01  # a pass this close to a limit is flagged
 _FEWEST_FOR_A_TAIL = 2
+# Where more than this share of all series have one stray sample, and just one, that is the run's noise.
+_COMMON = 0.05
 
 
 class Grade(Enum):
@@ -50,6 +54,10 @@ class Graded:
     baseline_p50: float | None = None
     is_plain: bool = False
     """A breach that is neither marginal nor in the tail. It stands even where it cannot be tried again."""
+    is_open: bool = False
+    """Whether it is a long test that should go on."""
+    misses: bool = False
+    """Of a first round: whether a long test that gave such samples would clearly fail."""
 
     @property
     def tail_only(self) -> bool:
@@ -109,6 +117,9 @@ class _Yardstick(NamedTuple):
     """As shares of a series' own median."""
     plain_from: float
 
+    def at(self, p50: float) -> tuple[Bound, ...]:
+        return self.bounds + tuple(tail.times(p50) for tail in self.tails)
+
 
 class Grader:
     def __init__(
@@ -119,8 +130,13 @@ class Grader:
         baseline_of: Callable[[Series], float | None],
         baseline_depth_of: Callable[[Series], float | None] = lambda series: None,
         earlier_peers: Sequence[Series] = (),
+        most_samples: int | None = None,
     ) -> None:
-        """Noise and peers come from the first rounds in `series`, which hold every subject once."""
+        """Noise and peers come from the first rounds in `series`, which hold every subject once.
+
+        With `most_samples`, the length of a whole long test, flows of bandwidth are tested sequentially.
+        """
+        self._most_samples = most_samples
         self.metric = metric
         self._limits_of = limits_of
         self._baseline_of = baseline_of
@@ -143,6 +159,7 @@ class Grader:
         }
         self._since_baseline: dict[Hashable, tuple[noise.Noise, float]] = {}
         self._yardsticks: dict[Hashable, _Yardstick] = {}
+        self._common_strays: dict[Hashable, bool] = {}
         self._graded: dict[Series, Graded] = {}
 
     def __call__(self, series: Series) -> Graded:
@@ -155,14 +172,14 @@ class Grader:
             return Graded(series, Grade.VOID)
         ordered: list[float] = np.sort(series.samples).tolist()
         p50, baseline = _percentile(ordered, "p50"), self._baseline_of(series)
-        yardstick = self._yardstick(series, baseline)
-        limits = yardstick.bounds + tuple(tail.times(p50) for tail in yardstick.tails)
+        yardstick = self._yardstick(series, baseline, len(ordered))
+        limits = self._at_full_length(series, p50) if series.unfinished else yardstick.at(p50)
         if series.is_imported and len(ordered) < _FEWEST_FOR_A_TAIL:
             limits = tuple(bound for bound in limits if bound.statistic in ("p50", *series.printed))
 
         worse_by = self.metric.worse_by
         worst_sample = ordered[0 if self.metric.is_bandwidth else -1]
-        breaches, near, doubted, median_past_by = [], [], False, 0.0
+        breaches, near, doubted, median_past_by = [], [], [], 0.0
         for bound in limits:
             name = bound.statistic
             observed = series.printed.get(name) or (p50 if name == "p50" else _percentile(ordered, name))
@@ -173,7 +190,8 @@ class Grader:
                 near.append(Breach(bound, observed))
             # Where samples are too few to bound a percentile, the worst of them has to speak for it.
             telling = worst_sample if name != "p50" and len(ordered) < samples_needed(name) else observed
-            doubted |= worse_by(telling, bound.doubt_from or bound.value) > 0
+            if worse_by(telling, bound.doubt_from or bound.value) > 0:
+                doubted.append(bound)
 
         is_plain = median_past_by > yardstick.plain_from or (series.is_imported and bool(breaches))
         if series.long:
@@ -182,7 +200,76 @@ class Grader:
             grade = Grade.BAD
         else:
             grade = Grade.DOUBTFUL if doubted or breaches else Grade.GOOD
-        return Graded(series, grade, p50, limits, tuple(breaches), tuple(near), baseline, is_plain)
+        graded = Graded(series, grade, p50, limits, tuple(breaches), tuple(near), baseline, is_plain)
+        if series.unfinished:
+            return self._so_far(graded)
+        if self._most_samples and grade is not Grade.GOOD and not (series.confirming or series.is_imported):
+            return self._after_first_round(graded, doubted)
+        return graded
+
+    def _so_far(self, graded: Graded) -> Graded:
+        """Grade a long test that could go on."""
+        test = self._test_of(graded.series)
+        if graded.breaches:
+            odds = max(test.odds_of_breaking(breach.bound) for breach in graded.breaches)
+            grade = Grade.BAD if odds >= sequential.FAILS_AT else Grade.DOUBTFUL
+            return replace(graded, grade=grade, is_open=odds < sequential.STOPS_TO_FAIL_AT)
+        odds = min(map(test.odds_of_keeping, graded.bounds), default=math.inf)
+        grade = Grade.GOOD if odds >= sequential.PASSES_AT else Grade.DOUBTFUL
+        return replace(graded, grade=grade, is_open=odds < sequential.STOPS_TO_PASS_AT)
+
+    def _after_first_round(self, graded: Graded, doubted: Sequence[Bound]) -> Graded:
+        """Drop the doubts to which a first round already has the answer."""
+        series, final = graded.series, self._at_full_length(graded.series, graded.p50)
+        if any(sequential.is_missed(bound, series.samples) for bound in final):
+            return replace(graded, misses=True)
+        tails = [bound for bound in doubted if bound.statistic != "p50"]
+        if graded.breaches or not all(self._is_usual_stray(graded, bound) for bound in tails):
+            return graded
+        if len(tails) < len(doubted):
+            test = sequential.SequentialTest(series.samples, self._correlation(series))
+            odds = (test.odds_of_keeping(bound) for bound in final if bound.statistic == "p50")
+            if min(odds) < sequential.STOPS_TO_PASS_AT:
+                return graded
+        return replace(graded, grade=Grade.GOOD)
+
+    def _is_usual_stray(self, graded: Graded, bound: Bound) -> bool:
+        """Return whether the doubt is one shallow dip, as the limit allows and as many of its peers have."""
+        samples = graded.series.samples
+        if bound.doubt_from is None or len(samples) * quantile_of(bound.statistic) < 1:
+            return False
+        if np.sum(samples < bound.doubt_from) > 1 or samples.min() < graded.p50 * (1 - GROSS):
+            return False
+        kind, share = _kind(graded.series), round(bound.doubt_from / graded.p50, 9)
+        if (kind, share) not in self._common_strays:
+            peers = [one.samples for one in self._peers.get(kind, ())]
+            having = noise.with_one_stray(peers, share) if peers else 0
+            self._common_strays[kind, share] = having > max(_COMMON * len(peers), noise.FEWEST_PEERS)
+        return self._common_strays[kind, share]
+
+    def _test_of(self, series: Series) -> sequential.SequentialTest:
+        first = [
+            one for n, node in enumerate(series.nodes) for one in self._first.get((series.rail, n, node), ())
+        ]
+        own = next((one.samples for one in first if one.nodes == series.nodes), None)
+        of_its_ends = [one.samples for one in dict.fromkeys(first)]
+        return sequential.SequentialTest(series.samples, self._correlation(series), of_its_ends, own)
+
+    @cached_property
+    def _first(self) -> dict[Hashable, list[Series]]:
+        """The first rounds by rail, and by their sender or their receiver."""
+        found: dict[Hashable, list[Series]] = defaultdict(list)
+        for one in (one for peers in self._peers.values() for one in peers):
+            for place, node in enumerate(one.nodes):
+                found[one.rail, place, node].append(one)
+        return dict(found)
+
+    def _correlation(self, series: Series) -> float:
+        return (self.noise.get(_kind(series)) or self._noise_of([series])).correlation
+
+    def _at_full_length(self, series: Series, p50: float) -> tuple[Bound, ...]:
+        count = max(self._most_samples or 0, len(series.samples))
+        return self._yardstick(series, self._baseline_of(series), count).at(p50)
 
     def detectable_drop(self, confirm_samples: int) -> float | None:
         """The smallest loss against its peers, as a share, that this run would catch 99 times in 100.
@@ -197,13 +284,13 @@ class Grader:
         ]
         return max(drops, default=None)
 
-    def _yardstick(self, series: Series, baseline: float | None) -> _Yardstick:
+    def _yardstick(self, series: Series, baseline: float | None, count: int) -> _Yardstick:
         limits, depth = tuple(self._limits_of(series)), self._baseline_depth_of(series)
         # A series with no first round of its kind is its own measure of the noise.
         kind = own if (own := _kind(series)) in self._peers else series
-        key = (kind, len(series.samples), series.ceiling, limits, baseline, depth)
+        key = (kind, count, series.ceiling, limits, baseline, depth)
         if (known := self._yardsticks.get(key)) is None:
-            known = self._yardsticks[key] = self._work_out(series, kind, limits, baseline, depth)
+            known = self._yardsticks[key] = self._work_out(series, kind, limits, baseline, depth, count)
         return known
 
     def _work_out(
@@ -213,8 +300,9 @@ class Grader:
         sections: Sequence[AnyLimits],
         baseline: float | None,
         baseline_depth: float | None,
+        count: int,
     ) -> _Yardstick:
-        metric, count = self.metric, len(series.samples)
+        metric = self.metric
         seen = self.noise.get(kind) or self._noise_of([series])
         typical = seen.typical or self._best_of_a_few.get(kind)
         fixed: list[Bound] = []

@@ -21,7 +21,7 @@ WIDEST_SPREAD = 0.02
 SIGMA_PER_MAD = 1.4826
 _SIGMAS_TO_P5 = 1.645
 _NARROWEST_WINDOW = 0.015
-_MOST_CORRELATION = 0.95
+MOST_CORRELATION = 0.95
 # A pair runs at the pace of its worse port. The lesser of two normal draws has this much of their spread,
 # and its median lies this many of their standard deviations under theirs.
 _PAIR_SPREAD, PAIR_OFFSET = 0.81, 0.545
@@ -50,7 +50,7 @@ class Noise:
 
     def effective(self, samples: int) -> float:
         """Return the number of independent samples that would say as much as these."""
-        return _effective(samples, self.correlation)
+        return effective_samples(samples, self.correlation)
 
     @cached_property
     def z(self) -> float:
@@ -87,7 +87,15 @@ def estimate(metric: Metric, series: Sequence[Samples], of_pairs: bool = False) 
     return Noise(len(series), typical, min(between, WIDEST_SPREAD), within, length, correlation, depth)
 
 
-def _effective(samples: int, correlation: float) -> float:
+def with_one_stray(series: Sequence[Samples], share: float) -> int:
+    """Return how many series have exactly one sample under that share of their own median."""
+    length = min(map(len, series))
+    table = np.array([samples[:length] for samples in series])
+    strays = np.sum(table < share * np.median(table, axis=1)[:, None], axis=1)
+    return int(np.sum(strays == 1))
+
+
+def effective_samples(samples: int, correlation: float) -> float:
     """Return the effective sample count.
 
     It is exact for an AR(1) process's mean, and close for its median.
@@ -107,7 +115,7 @@ def _sample_noise(shares: Samples) -> tuple[float, float]:
     far = _sigma(shares[:, :third] - shares[:, -third:])
     near = _sigma(np.diff(shares))
     correlation = 1 - (near / far) ** 2 if far else 0.0
-    return far / math.sqrt(2), min(max(correlation, 0.0), _MOST_CORRELATION)
+    return far / math.sqrt(2), min(max(correlation, 0.0), MOST_CORRELATION)
 
 
 def _within(shares: Samples, correlation: float) -> float:
@@ -118,7 +126,7 @@ def _within(shares: Samples, correlation: float) -> float:
     length = shares.shape[1]
     third = max(length // 3, 1)
     differences = np.median(shares[:, :third], axis=1) - np.median(shares[:, -third:], axis=1)
-    shrinks = _effective(third, correlation) / _effective(length, correlation)
+    shrinks = effective_samples(third, correlation) / effective_samples(length, correlation)
     return _clipped_sigma(differences) * math.sqrt(shrinks / 2)
 
 

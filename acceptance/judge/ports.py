@@ -32,13 +32,13 @@ from acceptance.judge.findings import (
 )
 from acceptance.judge.grading import AnyLimits, Grade, Graded, Grader, account, describe, median_of
 from acceptance.judge.observations import of_samples
+from acceptance.judge.sequential import joined
 from acceptance.judge.shared_faults import SMALL_RAIL, impaired_ports, slow_across
+from acceptance.judge.shared_paths import SharedPaths, is_repeat_together
 from acceptance.readings.gaps import NoEvidence
 from acceptance.readings.nodes import Port
 from acceptance.readings.readiness import lanes, require_flow_ready
 from acceptance.site.inputs import Inputs
-
-_VERBS = {"send": "sending to", "receive": "receiving from"}
 
 
 def flow_grader(
@@ -64,9 +64,11 @@ def flow_grader(
         depths = (baseline.depth(metric.name, node, flow.rail, flow.context) for node in flow.nodes)
         return max((depth for depth in depths if depth is not None), default=None)
 
+    plan = inputs.plan.write_bw if metric.is_bandwidth else None
+    most = plan.confirm_samples if plan else None
     if not baseline:
-        return Grader(metric, series, limits_of, lambda flow: None, earlier_peers=peers)
-    return Grader(metric, series, limits_of, baseline_of, depth_of, peers)
+        return Grader(metric, series, limits_of, lambda flow: None, earlier_peers=peers, most_samples=most)
+    return Grader(metric, series, limits_of, baseline_of, depth_of, peers, most)
 
 
 class PortRulings:
@@ -83,9 +85,10 @@ class PortRulings:
         self.detectable_drop = grader.detectable_drop
         self._ports = ports
         self._alike = Counter((port.rail.id, port.rail.rate) for port in ports)
-        by_rail = defaultdict(list)
-        for flow in series:
-            by_rail[flow.rail].append(grader(flow))
+        by_rail: dict[int | None, list[Graded]] = defaultdict(list)
+        repeats: dict[int | None, list[Graded]] = defaultdict(list)
+        for flow in joined(series):
+            (repeats if is_repeat_together(flow) else by_rail)[flow.rail].append(grader(flow))
         self._broken = broken_nodes(series)
         self.rails: dict[int | None, Attribution] = {
             rail: Attribution(flows) for rail, flows in by_rail.items()
@@ -96,6 +99,7 @@ class PortRulings:
         self._blame_faulty_ports(impaired_ports(failures, ports, self.rails))
         for (number, _), nodes in self._slow_leaves.items():
             self.rails[number].blame_all(nodes)
+        self._shared_paths = SharedPaths(self.rails, repeats)
 
     @property
     def ambiguous_rails(self) -> list[int]:
@@ -132,7 +136,9 @@ class PortRulings:
         subject, leaf = port.subject, self._slow_leaves.get((port.rail.id, port.node.leaf_group), ())
         is_explained = port.rail.id in self._explained
         rulings = [
-            _EndJudge(self.metric, rail, end, subject, leaf, is_explained).ruling()
+            self._shared_paths.on(
+                port, end, _EndJudge(self.metric, rail, end, subject, leaf, is_explained).ruling()
+            )
             for end in ends_at(port.node.name)
         ]
         if (
@@ -250,12 +256,8 @@ class _EndJudge:
                 "unconfirmed", at_fault, f"it was tried only {self._with(flows)}, with faulty ports"
             )
         if flows:
-            return inconclusive(
-                "unconfirmed", self.subject, f"{_VERBS[end.direction]} no healthy partner was tried"
-            )
-        return inconclusive(
-            "not-measured", self.subject, f"no traffic was measured {_VERBS[end.direction]} a peer"
-        )
+            return inconclusive("unconfirmed", self.subject, f"{end.verb} no healthy partner was tried")
+        return inconclusive("not-measured", self.subject, f"no traffic was measured {end.verb} a peer")
 
     def _unresolved(self, poor: list[Graded]) -> Ruling:
         """Judge an end that never did well when tested again, and yet does not meet the rule for blame."""
@@ -350,7 +352,7 @@ class _EndJudge:
 
     def _with(self, flows: list[Graded]) -> str:
         partners = dict.fromkeys(far_end(flow, self.end).node for flow in flows)
-        return f"{_VERBS[self.end.direction]} {', '.join(partners)}"
+        return f"{self.end.verb} {', '.join(partners)}"
 
     def _sampled(self, flows: list[Graded]) -> tuple[Sampled, ...]:
         last = flows[-1]

@@ -2,8 +2,8 @@
 
 import threading
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, cast
@@ -12,11 +12,15 @@ import numpy as np
 
 from acceptance.core.evidence import Evidence, Series
 from acceptance.core.metrics import Metric
-from acceptance.core.wording import counted
+from acceptance.core.wording import counted, listed
 from acceptance.hardware.profiles import gpu_vendor
+from acceptance.judge.sequential import part_length
 from acceptance.measure import rdma_settings
 from acceptance.measure.cluster import Cluster
+from acceptance.measure.exchange import Flow, exchange
 from acceptance.measure.pairing import Leaves, Pair
+from acceptance.measure.rail_groups import rail_groups, sharing_pcie
+from acceptance.measure.rounds import Turn
 from acceptance.measure.steps import IfNeeded, Line
 from acceptance.readings import brought, data_direct, flows, nccl_settings, readiness
 from acceptance.readings.gaps import NoEvidence
@@ -30,7 +34,6 @@ from acceptance.site.platform import Rail
 from acceptance.tools import perftest_command
 from acceptance.tools.perftest_command import End, Test
 
-_SERVER_GRACE_S = 5.0
 _START_S = 1.0
 # perftest calibrates its clock for each row, which takes many times longer where the CPUs are all busy.
 _LATEST_ROWS = 10
@@ -71,28 +74,48 @@ def _argv(
     return pin + (test.bandwidth(end) if metric.is_bandwidth else test.latency(end, samples))
 
 
+def length_of(metric: Metric, plan: FlowPlan, turn: Turn) -> tuple[int, bool]:
+    """Return the samples to take, and whether another part may follow. All of latency's take a second."""
+    if not turn.pair.long:
+        return plan.samples, False
+    if not metric.is_bandwidth:
+        return plan.confirm_samples, False
+    return part_length(plan.samples, plan.confirm_samples, turn.part)
+
+
+def _groups(metric: Metric, groups: list[list[int]]) -> list[list[int]]:
+    """Traffic on a neighbour would add to a port's latency."""
+    return groups if metric.is_bandwidth else sorted([rail] for group in groups for rail in group)
+
+
 @dataclass(frozen=True)
 class Round:
-    """The step in which some pairs of one rail run perftest at once."""
+    """The step in which some pairs of nodes run perftest at once."""
 
     metric: Metric
     plan: FlowPlan
-    rail: int
-    pairs: Sequence[Pair]
-    number: int
+    turns: Sequence[Turn]
     confirming: bool
 
     @property
     def title(self) -> str:
-        what = "confirming suspects" if self.confirming else f"round {self.number}"
-        return f"{self.metric.title}, rail {self.rail}: {what}, {counted(len(self.pairs), 'pair')}"
+        rails = sorted({rail for turn in self.turns for rail in turn.rails})
+        is_range = len(rails) > 2 and rails[-1] - rails[0] == len(rails) - 1
+        where = (
+            f"rail{'s' if rails[1:] else ''} {f'{rails[0]} to {rails[-1]}' if is_range else listed(rails)}"
+        )
+        what = "confirming suspects" if self.confirming else f"round {self.turns[0].round}"
+        return f"{self.metric.title}, {where}: {what}, {counted(len(self.turns), 'pair')}"
 
     @property
     def expected_s(self) -> float:
         return 0.0 if self.confirming else expected_s(self.metric, self.plan.samples)
 
     def lines(self, inputs: Inputs) -> Iterator[Line]:
-        return PlannedTraffic(inputs, inputs.nodes, self.metric, self.plan).lines(self.rail, self.pairs)
+        traffic = PlannedTraffic(inputs, inputs.nodes, self.metric, self.plan)
+        for turn in self.turns:
+            for rail in turn.rails:
+                yield from traffic.lines(rail, [turn.pair])
 
 
 class PlannedTraffic:
@@ -108,6 +131,7 @@ class PlannedTraffic:
     ) -> None:
         self.rounds: list[Round] = []
         self._inputs = inputs
+        self._nodes = nodes
         self._metric = metric
         self._plan = plan
         self._least_queue_pairs = least_queue_pairs
@@ -123,12 +147,17 @@ class PlannedTraffic:
                 lanes[own.plane or 0, own.rate, node.build.link_layer][node.name] = node.leaf_group
         return list(lanes.values())
 
-    def play(self, rail: int, pairs: Sequence[Pair], number: int, confirming: bool) -> list[Series]:
-        self.rounds.append(Round(self._metric, self._plan, rail, pairs, number, confirming))
-        empty = Series(
-            self._metric.name, (), rail, number, confirming, False, {}, None, np.empty(0), None, ()
-        )
-        return [replace(empty, nodes=(pair.sender, pair.receiver)) for pair in pairs]
+    def groups(self) -> list[list[int]]:
+        return _groups(self._metric, rail_groups(self._inputs.design.inventory, self._nodes))
+
+    def run(self, turns: Sequence[Turn], confirming: bool) -> list[Series]:
+        self.rounds.append(Round(self._metric, self._plan, turns, confirming))
+        empty = Series(self._metric.name, (), None, 0, confirming, False, {}, None, np.empty(0), None, ())
+        return [
+            replace(empty, nodes=(turn.pair.sender, turn.pair.receiver), rail=rail, round=turn.round)
+            for turn in turns
+            for rail in turn.rails
+        ]
 
     def lines(self, rail: int, pairs: Sequence[Pair]) -> Iterator[Line]:
         for pair in pairs:
@@ -176,24 +205,6 @@ class PlannedTraffic:
         return [word if word in least else IfNeeded(word) for word in most]
 
 
-@dataclass(frozen=True)
-class _Flow:
-    """All that is needed to run one pair, worked out beforehand so that no thread reads the store."""
-
-    pair: Pair
-    server: list[str]
-    client: list[str]
-    setup_port: int
-    labels: dict[str, Any]
-    lacks_grh: bool
-    """Whether it is on InfiniBand with no GID, which saves a header in each packet."""
-
-    def with_grh(self) -> "_Flow":
-        return replace(
-            self, server=[*self.server, "-x", "0"], client=[*self.client, "-x", "0"], lacks_grh=False
-        )
-
-
 class PerftestTraffic:
     def __init__(self, cluster: Cluster, metric: Metric, plan: FlowPlan, least_queue_pairs: int = 1) -> None:
         """Each bandwidth flow gets `least_queue_pairs` or more, whatever the inventory says."""
@@ -207,33 +218,42 @@ class PerftestTraffic:
     def rails(self) -> list[int]:
         return sorted({rail for _, rail in self._ports})
 
+    def groups(self) -> list[list[int]]:
+        inputs, sending = self._cluster.inputs, []
+        if self._metric.is_bandwidth:
+            sending = [(port, self._gpu_pci(port)) for port in self._ready(self._ports.values())]
+        return _groups(
+            self._metric, rail_groups(inputs.design.inventory, inputs.nodes, sharing_pcie(sending))
+        )
+
     def lanes(self, rail: int) -> list[Leaves]:
         ports = [port for port in self._ports.values() if port.rail.id == rail]
         return [
             {p.node.name: p.node.leaf_group for p in lane} for lane in readiness.lanes(ports, self._metric)
         ]
 
+    def run(self, turns: Sequence[Turn], confirming: bool) -> list[Series]:
+        return self._run(turns, confirming, partial(length_of, self._metric, self._plan))
+
     def play(self, rail: int, pairs: Sequence[Pair], number: int, confirming: bool) -> list[Series]:
-        present = {node for lane in self.lanes(rail) for node in lane}
-        asked = {"rail": rail, "round": number, "confirming": confirming}
-        pairs = [pair for pair in pairs if {pair.sender, pair.receiver} <= present]
-        step, prepared = (
-            Round(self._metric, self._plan, rail, pairs, number, confirming),
-            self.prepared(pairs, asked),
-        )
-        self._cluster.progress.begin(step.title, step.expected_s)
-        return self._cluster.keep(in_parallel(lambda run: run(), prepared), flows.read_flow)
+        """For callers of release 0.1.0: run one round on one rail, with each long test whole."""
+        turns = [Turn(pair, (rail,), number) for pair in pairs]
+        return self._run(turns, confirming, lambda turn: (self._whole_length(turn.pair), False))
 
     def prepared(self, pairs: Sequence[Pair], asked: dict[str, Any]) -> list[Callable[[], list[Evidence]]]:
         """Reads the store now, so that what it returns can run in any thread."""
         _ = self._cluster.addresses
-        return [partial(self._run, self._prepare(pair, asked)) for pair in pairs]
+
+        def run(flow: Flow) -> list[Evidence]:
+            return exchange(self._cluster, [flow])[0]
+
+        return [partial(run, self._prepare(pair, asked, self._whole_length(pair))) for pair in pairs]
 
     def endless(
         self, pair: Pair, asked: dict[str, Any], kind: str, most_s: float, until: threading.Event
     ) -> Callable[[], list[Evidence]]:
         """A flow that runs until told, and that its own node ends after `most_s` in any case."""
-        flow, addresses = self._prepare(pair, asked), self._cluster.addresses
+        flow, addresses = self._prepare(pair, asked, self._whole_length(pair)), self._cluster.addresses
         sender, receiver = (self._cluster.fleet[name] for name in (pair.sender, pair.receiver))
 
         def run() -> list[Evidence]:
@@ -249,10 +269,39 @@ class PerftestTraffic:
 
         return run
 
-    def _prepare(self, pair: Pair, asked: dict[str, Any]) -> _Flow:
+    def _run(
+        self, turns: Sequence[Turn], confirming: bool, length_of: Callable[[Turn], tuple[int, bool]]
+    ) -> list[Series]:
+        if not (turns := [turn for turn in map(self._on_ready_rails, turns) if turn.rails]):
+            return []
+        step, work, _ = Round(self._metric, self._plan, turns, confirming), [], self._cluster.addresses
+        for turn in turns:
+            samples, unfinished = length_of(turn)
+            asked = {"round": turn.round, "confirming": confirming}
+            asked |= {"part": turn.part, "unfinished": unfinished} if turn.pair.long else {}
+            places = ({"rail": rail, "beside": turn.beside(rail)} for rail in turn.rails)
+            work.append([self._prepare(turn.pair, place | asked, samples) for place in places])
+        self._cluster.progress.begin(step.title, step.expected_s)
+        exchanges = in_parallel(partial(exchange, self._cluster), work)
+        return self._cluster.keep([ends for steps in exchanges for ends in steps], flows.read_flow)
+
+    def _on_ready_rails(self, turn: Turn) -> Turn:
+        nodes = turn.pair.sender, turn.pair.receiver
+        ports = [
+            self._ports[node, rail] for node in nodes for rail in turn.rails if (node, rail) in self._ports
+        ]
+        ready = Counter(port.rail.id for port in self._ready(ports))
+        return replace(turn, rails=tuple(rail for rail in turn.rails if ready[rail] == len(nodes)))
+
+    def _ready(self, ports: Iterable[Port]) -> list[Port]:
+        return [port for lane in readiness.lanes(list(ports), self._metric) for port in lane]
+
+    def _whole_length(self, pair: Pair) -> int:
+        return self._plan.confirm_samples if pair.long else self._plan.samples
+
+    def _prepare(self, pair: Pair, asked: dict[str, Any], samples: int) -> Flow:
         sender = self._ports[pair.sender, asked["rail"]]
         receiver = self._ports[pair.receiver, asked.get("receiver_rail", asked["rail"])]
-        samples = self._plan.confirm_samples if pair.long else self._plan.samples
         test = _test(
             self._settings,
             self._plan,
@@ -296,7 +345,9 @@ class PerftestTraffic:
                 port.node.name: {"gpu": port.rail.gpu, "gpus": data_direct.gpus_by_function(port.node)}
                 for port in direct
             }
-        flow = _Flow(pair, server, client, test.setup_port, labels, not (sender.gid or receiver.gid))
+        work_s, options = self._limits(samples, asked)
+        lacks_grh = not (sender.gid or receiver.gid)
+        flow = Flow(pair, server, client, test.setup_port, work_s, options, labels, lacks_grh)
         needs_grh = {(port.node.name, port.hca.name) for port in (sender, receiver)} & self._cluster.needs_grh
         return flow.with_grh() if flow.lacks_grh and needs_grh else flow
 
@@ -328,53 +379,19 @@ class PerftestTraffic:
         taskset = node.program("taskset") if node.has_program("taskset") else None
         return _argv(self._metric, test, end, samples, taskset, port.hca.cpus)
 
-    def _run(self, flow: _Flow) -> list[Evidence]:
-        labels = flow.labels
-        step = (
-            f"{labels['metric']} rail{labels['rail']} round{labels['round']}"
-            f" {flow.pair.sender}>{flow.pair.receiver}"
-        )
-        ends = self._exchange(flow)
-        refused = [end.node for end in ends if perftest_command.refused_its_path(end.stderr)]
-        if refused and flow.lacks_grh:
-            ends = self._exchange(flow.with_grh())
-            if not any(perftest_command.refused_its_path(end.stderr) for end in ends):
-                hcas = {flow.pair.sender: labels["sender_hca"], flow.pair.receiver: labels["receiver_hca"]}
-                self._cluster.needs_grh.update((node, hcas[node]) for node in refused)
-        if ends[-1].ending != "stopped" and not ends[-1].succeeded:
-            self._cluster.addresses.forget(flow.pair.receiver, flow.pair.sender)
-        return [replace(end, step=step, labels={**labels, **end.labels}) for end in ends]
-
-    def _exchange(self, flow: _Flow) -> list[Evidence]:
-        addresses, fleet = self._cluster.addresses, self._cluster.fleet
-        sender, receiver = fleet[flow.pair.sender], fleet[flow.pair.receiver]
-        if not (address := addresses.of(receiver.name, seen_from=sender.name)):
-            receiver.tell("greeting")  # finds out whether it is there at all
-            if lost := next((node for node in (sender, receiver) if node.lost), None):
-                return [lost.run(flows.KIND, flow.server)]
-            reason = f"{sender.name} cannot reach {receiver.name} on {addresses.tried(receiver.name)}"
-            command = ("probe", "find_beacon")
-            return [
-                Evidence(
-                    sender.name, flows.KIND, command, time.time(), stderr=reason, labels={"no_address": True}
-                )
-            ]
-        samples, nominal_s = flow.labels["samples"], expected_s(self._metric, flow.labels["samples"])
-        options: dict[str, Any] = {}
-        if self._metric.is_bandwidth:
-            work_s = _LATEST_ROWS * nominal_s
-            options = {
-                "row_pattern": perftest_command.ROW_PATTERN,
-                "stop_after_rows": samples + flows.WARMUP_ROWS,
-            }
-            options["row_within_s"] = min(2 * nominal_s, _LONGEST_ROW_S) + sender.patience_s
-            if fewest := flow.labels.get("fewest_samples"):
-                options["or_after"] = fewest + flows.WARMUP_ROWS, flows.late_from_s(samples)
-        else:
-            work_s = 2 * nominal_s + samples * 0.005  # a slow link may take 5 ms a round trip
-        server = receiver.listen(flows.KIND, flow.server, flow.setup_port, work_s)
-        if isinstance(server, Evidence):
-            return [server]
-        client = sender.run(flows.KIND, [*flow.client, address], work_s, load=True, terminal=True, **options)
-        ran_well = client.ending == "stopped" or client.succeeded
-        return [receiver.finish(server, _SERVER_GRACE_S if ran_well else 0.2), client]
+    def _limits(self, samples: int, asked: dict[str, Any]) -> tuple[float, dict[str, Any]]:
+        """Return the most that a flow's work may take, and what tells the probe when to stop its client."""
+        nominal_s, patience_s = expected_s(self._metric, samples), self._cluster.inputs.plan.patience
+        options: dict[str, Any] = {"load": True, "terminal": True}
+        if not self._metric.is_bandwidth:
+            return 2 * nominal_s + samples * 0.005, options  # a slow link may take 5 ms a round trip
+        options["row_pattern"] = perftest_command.ROW_PATTERN
+        options["stop_after_rows"] = samples + flows.WARMUP_ROWS
+        options["row_within_s"] = min(2 * nominal_s, _LONGEST_ROW_S) + patience_s
+        if fewest := asked.get("fewest_samples"):
+            options["or_after"] = fewest + flows.WARMUP_ROWS, flows.late_from_s(samples)
+        if asked.get("beside"):
+            # The driver opens CUDA for one process after another, so flows would start seconds apart. Each
+            # waits at its heading for the others, which spoils only the row that is dropped as warm-up.
+            options["waits_at"] = perftest_command.HEADING, patience_s / 2
+        return _LATEST_ROWS * nominal_s, options

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+from acceptance import old_names
 from acceptance.core.evidence import Series
 from acceptance.measure.pairing import Pair
-from acceptance.measure.rounds import Traffic
+from acceptance.measure.rounds import Runner, next_round, run_at_once
 
 
 def all_pairs(nodes: Sequence[str]) -> Iterator[list[Pair]]:
@@ -16,12 +17,18 @@ def all_pairs(nodes: Sequence[str]) -> Iterator[list[Pair]]:
         seats.insert(1, seats.pop())
 
 
-def sweep_all_pairs(traffic: Traffic, earlier: Sequence[Series]) -> list[Series]:
+def sweep(runner: Runner, earlier: Sequence[Series]) -> list[Series]:
+    done = {(one.rail, frozenset(one.nodes)) for one in earlier if not one.problem}
+
+    def missing(rail: int, pairs: Sequence[Pair]) -> list[Pair]:
+        return [pair for pair in pairs if (rail, frozenset((pair.sender, pair.receiver))) not in done]
+
     measured: list[Series] = []
-    for rail in traffic.rails():
-        done = {frozenset(one.nodes) for one in earlier if one.rail == rail and not one.problem}
-        number = max((one.round for one in earlier if one.rail == rail), default=0)
-        for pairs in (pairs for lane in traffic.lanes(rail) for pairs in all_pairs(list(lane))):
-            if missing := [pair for pair in pairs if frozenset((pair.sender, pair.receiver)) not in done]:
-                measured += traffic.play(rail, missing, number := number + 1, False)
+    for group in runner.groups():
+        lanes = ((rail, list(lane)) for rail in group for lane in runner.lanes(rail))
+        rounds = ((rail, [missing(rail, pairs) for pairs in all_pairs(nodes)]) for rail, nodes in lanes)
+        measured += run_at_once(runner, rounds, next_round(earlier, group))
     return measured
+
+
+__getattr__ = old_names(__name__)

@@ -48,6 +48,8 @@ def read_flow(step: Sequence[Evidence]) -> list[Series]:
         samples=np.array(samples, dtype=float),
         problem=problem,
         evidence=tuple(evidence.id for evidence in reversed(step)),
+        beside=tuple(asked.get("beside", ())),
+        unfinished=asked.get("unfinished", False),
     )
     return [series]
 

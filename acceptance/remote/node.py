@@ -3,9 +3,9 @@
 import json
 import threading
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from acceptance.core.evidence import Ending, Evidence
 from acceptance.hardware.gpu_vendor import GpuReader
@@ -25,6 +25,14 @@ class Listener:
     job: int
     kind: str
     argv: tuple[str, ...]
+
+
+class Request(NamedTuple):
+    """One of several jobs that a node runs at once."""
+
+    argv: Sequence[str]
+    work_s: float
+    options: Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -63,17 +71,36 @@ class RemoteNode:
 
     def listen(self, kind: str, argv: Sequence[str], port: int, work_s: float) -> Listener | Evidence:
         """Start a server and wait until it listens. Evidence means that it never did."""
-        return self.begin(
-            kind, argv, work_s, load=True, terminal=True, listens_on=port, listen_within_s=self.patience_s
-        )
+        return self.begin(kind, argv, work_s, **self.listening_on(port))
+
+    def listening_on(self, port: int) -> dict[str, Any]:
+        """Return the options with which a job is started as a server."""
+        return {"load": True, "terminal": True, "listens_on": port, "listen_within_s": self.patience_s}
 
     def begin(self, kind: str, argv: Sequence[str], work_s: float, **options: Any) -> Listener | Evidence:
         """Start a job that `finish` ends. Evidence means that it is over already."""
         request = {"argv": list(argv), "deadline_s": work_s + 3 * self.patience_s, **options}
         evidence, result = self._call(kind, argv, "start", self.patience_s + _KILL_WITHIN_S, request)
-        if evidence or "job" not in result:
-            return evidence or self._evidence(kind, argv, result)
-        return Listener(result["job"], kind, tuple(argv))
+        return evidence or self._begun(kind, argv, result)
+
+    def run_each(self, kind: str, requests: Sequence[Request]) -> list[Evidence]:
+        """Like `run`, with all jobs at once and no thread for each."""
+        asked = [self._asked(one, self.patience_s) for one in requests]
+        within_s = max((one["deadline_s"] for one in asked), default=0) + _KILL_WITHIN_S
+        answers = self._call_each(kind, [one.argv for one in requests], "run", within_s, asked)
+        return [failed or self._evidence(kind, argv, result) for argv, failed, result in answers]
+
+    def begin_each(self, kind: str, requests: Sequence[Request]) -> list[Listener | Evidence]:
+        asked = [self._asked(one, 3 * self.patience_s) for one in requests]
+        within_s = self.patience_s + _KILL_WITHIN_S
+        answers = self._call_each(kind, [one.argv for one in requests], "start", within_s, asked)
+        return [failed or self._begun(kind, argv, result) for argv, failed, result in answers]
+
+    def finish_each(self, jobs: Sequence[Listener], graces_s: Sequence[float]) -> list[Evidence]:
+        asked = [{"job": one.job, "grace_s": grace_s} for one, grace_s in zip(jobs, graces_s, strict=True)]
+        kind, within_s = jobs[0].kind if jobs else "", max(graces_s, default=0) + _KILL_WITHIN_S
+        answers = self._call_each(kind, [one.argv for one in jobs], "finish", within_s, asked)
+        return [failed or self._evidence(kind, argv, result) for argv, failed, result in answers]
 
     def follow(self, job: Listener, offset: int | None, within_s: float) -> Followed | None:
         """Wait that long for a job to end, and read its stdout from the offset on, if one is given."""
@@ -136,6 +163,36 @@ class RemoteNode:
         return Evidence(
             self.name, kind, tuple(argv), started, time.time() - started, ending, None, stderr=reason
         ), None
+
+    def _call_each(
+        self,
+        kind: str,
+        argvs: Sequence[Sequence[str]],
+        operation: str,
+        within_s: float,
+        requests: Sequence[dict[str, Any]],
+    ) -> Iterator[tuple[Sequence[str], Evidence | None, Any]]:
+        if not requests:
+            return
+        asked = {"each_operation": operation, "requests": requests}
+        failed, replies = self._call(kind, (), "each", within_s, asked)
+        for argv, reply in zip(argvs, replies or [{}] * len(argvs), strict=True):
+            if failed:
+                yield argv, replace(failed, command=tuple(argv)), None
+            elif "error" in reply:
+                broke = Evidence(self.name, kind, tuple(argv), time.time(), exit_status=None)
+                yield argv, replace(broke, stderr=reply["error"]), None
+            else:
+                yield argv, None, reply["result"]
+
+    @staticmethod
+    def _asked(request: Request, patience_s: float) -> dict[str, Any]:
+        return {"argv": list(request.argv), "deadline_s": request.work_s + patience_s, **request.options}
+
+    def _begun(self, kind: str, argv: Sequence[str], result: dict[str, Any]) -> Listener | Evidence:
+        if "job" not in result:
+            return self._evidence(kind, argv, result)
+        return Listener(result["job"], kind, tuple(argv))
 
     def _evidence(self, kind: str, argv: Sequence[str], result: dict[str, Any]) -> Evidence:
         return Evidence.from_json({"node": self.name, "kind": kind, "command": argv, **result})

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -19,8 +19,9 @@ from acceptance.judge.causes import causes_of
 from acceptance.judge.findings import Blame, Finding, Verdict, verdict_of
 from acceptance.judge.grading import Grade, Grader
 from acceptance.judge.ports import PortRulings, flow_grader
-from acceptance.measure.pairing import Leaves, Pair
-from acceptance.measure.rounds import Traffic, run_rounds
+from acceptance.measure.flows import expected_s, length_of
+from acceptance.measure.pairing import Leaves
+from acceptance.measure.rounds import Runner, Turn, run_rounds
 from acceptance.readings.nodes import Node, Port
 from acceptance.sim import site
 from acceptance.sim.faults import read_fault
@@ -58,39 +59,34 @@ class ModelTraffic:
         usual_gbps = Model(spec._replace(faults=(), spread=0)).port_gbps("node01", 0)
         self.gbps = usual_gbps * self.random.normal(1, spec.spread, shape)
         self.dips = np.zeros(shape)
+        self.seconds, self._model = 0.0, Model(spec)
         for fault in map(read_fault, spec.faults):
             ports = (self._rows[fault.node] if fault.node else slice(None), fault.rail)
             if fault.kind == "jittery-port":
                 self.dips[ports] = float(fault.amount or _DIP_PERCENT) / 100
-            else:
+            elif fault.kind != "shared-path":
                 self.gbps[ports] *= fault.share_left
 
-    def rails(self) -> list[int]:
-        return list(range(_RAILS))
+    def groups(self) -> list[list[int]]:
+        return [list(range(_RAILS))]
 
     def lanes(self, rail: int) -> list[Leaves]:
         return [self.leaves]
 
-    def play(self, rail: int, pairs: Sequence[Pair], number: int, confirming: bool) -> list[Series]:
+    def run(self, turns: Sequence[Turn], confirming: bool) -> list[Series]:
+        alike = defaultdict(list)
+        for turn in turns:
+            for rail in turn.rails:
+                alike[rail, length_of(WRITE_BW, self.plan, turn)].append(turn)
+        self.seconds += expected_s(WRITE_BW, max((count for _, (count, _) in alike), default=0))
         measured = []
-        for long, count in ((False, self.plan.samples), (True, self.plan.confirm_samples)):
-            if flows := [(pair.sender, pair.receiver) for pair in pairs if pair.long == long]:
-                measured += [
-                    Series(
-                        WRITE_BW.name,
-                        nodes,
-                        rail,
-                        number,
-                        confirming,
-                        long,
-                        _CONTEXT,
-                        Machine.rail_gbps,
-                        row,
-                        None,
-                        (),
-                    )
-                    for nodes, row in zip(flows, self.draw(rail, flows, count), strict=True)
-                ]
+        for (rail, (count, unfinished)), own in alike.items():
+            flows = [(turn.pair.sender, turn.pair.receiver) for turn in own]
+            for turn, nodes, row in zip(own, flows, self.draw(rail, flows, count), strict=True):
+                beside = turn.beside(rail)
+                row *= min(self._model.together_share(node, rail, beside) for node in nodes)
+                about = (WRITE_BW.name, nodes, rail, turn.round, confirming, turn.pair.long, _CONTEXT)
+                measured.append(Series(*about, Machine.rail_gbps, row, None, (), {}, beside, unfinished))
         return measured
 
     def draw(self, rail: int, flows: Sequence[tuple[str, str]], count: int) -> Samples:
@@ -155,7 +151,7 @@ class Testbed:
         record = cast(Record, _NoRecord())
         self.ports: list[Port] = [port for node in self.inputs.nodes for port in Node(node, record).ports]
 
-    def measure(self, traffic: Traffic, baseline: Baseline | None = None) -> tuple[list[Series], Grader]:
+    def measure(self, traffic: Runner, baseline: Baseline | None = None) -> tuple[list[Series], Grader]:
         graders: dict[tuple[Series, ...], Grader] = {}
 
         # It rests on the first rounds alone, so the one that picks the last suspects also serves to judge.
@@ -176,11 +172,8 @@ class Testbed:
         return [Finding("rdma.bandwidth", port.subject, rulings.on(port)) for port in ports or self.ports[:1]]
 
     def trial(self, spec: Spec) -> Outcome:
-        series, grader = self.measure(ModelTraffic(spec, self.plan, self.leaves))
+        series, grader = self.measure(traffic := ModelTraffic(spec, self.plan, self.leaves))
         findings = self.findings(series, grader, every_port=bool(spec.faults))
-        rounds: dict[tuple[int | None, int], int] = {}
-        for one in series:
-            rounds[one.rail, one.round] = max(len(one.samples), rounds.get((one.rail, one.round), 0))
         flagged = _common_rule([one for one in series if not one.confirming])
         faults = map(read_fault, spec.faults)
         return Outcome(
@@ -191,7 +184,7 @@ class Testbed:
                 (f.subject.node or "", f.subject.rail) for f in findings if f.ruling.status == "fail"
             ),
             samples_per_port=sum(len(one.samples) for one in series) / len(self.ports),
-            seconds_per_rail=sum(rounds.values()) / _RAILS,
+            seconds_per_rail=traffic.seconds,
             detectable_drop=grader.detectable_drop(self.plan.confirm_samples),
             common_failed=frozenset(flagged),
             common_named=frozenset(place for place, pairs in flagged.items() if pairs > 1),

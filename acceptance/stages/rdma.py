@@ -15,8 +15,8 @@ from acceptance.judge.ports import PortRulings, flow_grader
 from acceptance.measure.cluster import Cluster
 from acceptance.measure.cross_rail import measure_across
 from acceptance.measure.flows import PerftestTraffic, PlannedTraffic, Round
-from acceptance.measure.rounds import OnSettled, Traffic, run_rounds
-from acceptance.measure.sweep import sweep_all_pairs
+from acceptance.measure.rounds import OnSettled, Runner, run_rounds
+from acceptance.measure.sweep import sweep
 from acceptance.readings.gaps import NoEvidence
 from acceptance.readings.nodes import Port
 from acceptance.readings.readiness import perftest_program
@@ -75,14 +75,14 @@ class Flows(Stage[PortRulings]):
         self,
         inputs: Inputs,
         plan: FlowPlan,
-        traffic: Traffic,
+        traffic: Runner,
         earlier: list[Series],
         grader_of: GraderOf | None,
         on_settled: OnSettled | None = None,
     ) -> list[Series]:
         """The run and the dry run both take their rounds from here."""
         if self.metric.is_bandwidth and inputs.plan.all_pairs:
-            earlier = earlier + sweep_all_pairs(traffic, earlier)
+            earlier = earlier + sweep(traffic, earlier)
         return run_rounds(traffic, earlier, grader_of, plan.confirm_rounds, on_settled)
 
     def _foresee(self, run: RunContext, rail: int, series: Sequence[Series], grade: Grader) -> None:

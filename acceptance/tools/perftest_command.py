@@ -8,6 +8,8 @@ LATENCY = "ib_write_lat"
 INTERVAL_S = 1
 # Each row also waits for a clock calibration that falls outside the measured window.
 ROW_PERIOD_S = 1.22
+HEADING = "#bytes"
+"""This is printed once both ends are connected, just before the traffic starts."""
 ROW_PATTERN = r"^\s*\d+\s+\d+\s+\S+\s+\S+\s+\S+\s*$"
 
 

@@ -36,15 +36,15 @@ class Lane(ModelTraffic):
         self.lost_in = {}  # the round, by node
         self.rounds = 0
 
-    def rails(self):
-        return [0]
+    def groups(self):
+        return [[0]]
 
-    def play(self, rail, pairs, number, confirming):
-        nodes = [node for pair in pairs for node in (pair.sender, pair.receiver)]
+    def run(self, turns, confirming):
+        nodes = [node for turn in turns for node in (turn.pair.sender, turn.pair.receiver)]
         assert len(set(nodes)) == len(nodes)
-        self.rounds += 1
-        present = [pair for pair in pairs if {pair.sender, pair.receiver} <= set(self.leaves)]
-        return [self._spoil(one) for one in super().play(rail, present, number, confirming)]
+        self.rounds = max(self.rounds, *(turn.round for turn in turns))
+        present = [turn for turn in turns if {turn.pair.sender, turn.pair.receiver} <= set(self.leaves)]
+        return [self._spoil(one) for one in super().run(present, confirming)]
 
     def _spoil(self, one):
         for node in one.nodes:

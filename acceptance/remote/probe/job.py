@@ -47,6 +47,7 @@ class Job:
         self._mark = "{}.{}".format(mark, os.urandom(4).hex())
         self._older_pids = set(guardian.all_pids())
         self._is_full = False
+        self._paused_until: Optional[float] = None
         try:
             self._process, streams = self._spawn()
         except (OSError, ValueError, subprocess.SubprocessError):
@@ -155,12 +156,33 @@ class Job:
                 exited_at = exited_at or (now if exited else None)
                 if exited_at and now > exited_at + _LINGER_S:
                     self._kill_remains()  # a child is still writing
+                self._wait_for_the_others(now)
                 if now > min(deadline, self._row_seen + self._request.get("row_within_s", float("inf"))):
                     self.stop("deadline")
                 if self._kill_at and now > self._kill_at:
                     guardian.signal_group(self.pid, signal.SIGKILL)
                     if now > self._kill_at + guardian.GRACE_S:
                         return  # stuck in the driver, where no signal reaches it
+
+    def _wait_for_the_others(self, now: float) -> None:
+        """Pause the tool at the text of `waits_at`, until each that was started with it has come as far."""
+        if "waits_at" not in self._request:
+            return
+        (text, most_s), arrived = self._request["waits_at"], self._request["arrived"]
+        if not arrived.is_set() and text.encode() in self.output["stdout"]:
+            arrived.set()
+            if not self._stamps:  # or the pause would fall in a row that counts
+                self._paused_until = now + most_s
+                guardian.signal_group(self.pid, signal.SIGSTOP)
+        if self._paused_until is not None:
+            self._row_seen = now
+            if (
+                self._ending
+                or now > self._paused_until
+                or all(one.is_set() for one in self._request["party"])
+            ):
+                self._paused_until = None
+                guardian.signal_group(self.pid, signal.SIGCONT)
 
     def _take(self, stream: int, name: str) -> bool:
         try:

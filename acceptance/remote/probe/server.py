@@ -72,6 +72,23 @@ class Probe:
         started = self.start(**request)
         return self.finish(started["job"], None) if "job" in started else started
 
+    def each(self, each_operation: str, requests: List[Dict[str, Any]]) -> List[Dict[str, Any]]:
+        """Do one operation for each request, all at once."""
+        replies: List[Dict[str, Any]] = [{} for _ in requests]
+        party = [threading.Event() for _ in requests]
+
+        def answer(number: int, request: Dict[str, Any]) -> None:
+            company = {"arrived": party[number], "party": party} if "waits_at" in request else {}
+            replies[number] = _reply(self, each_operation, dict(request, **company))
+            party[number].set()  # nobody waits for a job that has ended
+
+        threads = [threading.Thread(target=answer, args=one, daemon=True) for one in enumerate(requests)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        return replies
+
     def start(
         self,
         listens_on: Optional[int] = None,
@@ -240,6 +257,13 @@ def _never_ran(ending: str, why: str) -> Dict[str, Any]:
     return {"started": time.time(), "ending": ending, "exit_status": None, "stderr": why}
 
 
+def _reply(probe: Probe, operation: str, arguments: Dict[str, Any]) -> Dict[str, Any]:
+    try:
+        return {"result": getattr(probe, operation)(**arguments)}
+    except Exception as error:  # noqa: BLE001 - the controller records it
+        return {"error": "{}: {}".format(type(error).__name__, error)}
+
+
 class _Line:
     """The channel to the controller."""
 
@@ -275,11 +299,7 @@ class _Line:
             self.send({})
 
     def _answer(self, probe: Probe, request: Dict[str, Any]) -> None:
-        try:
-            reply = {"result": getattr(probe, request["operation"])(**request["arguments"])}
-        except Exception as error:  # noqa: BLE001 - the controller records it
-            reply = {"error": "{}: {}".format(type(error).__name__, error)}
-        self.send({"id": request["id"], **reply})
+        self.send({"id": request["id"], **_reply(probe, request["operation"], request["arguments"])})
 
 
 def main(frame: str, silence_s: float) -> None:

@@ -30,6 +30,7 @@ def main(shell: Shell, program: str, arguments: list[str]) -> None:
     port = int(own.get("-p", 18515))
     if address is None:
         shell.print("\n************************************\n* Waiting for client to connect... *")
+        _join_party(shell, own)
     try:
         peer = shell.connect(address, port, own) if address else shell.accept(port, own)
     except OSError:
@@ -46,6 +47,8 @@ def main(shell: Shell, program: str, arguments: list[str]) -> None:
     if shell.model.quirk("grh-required") and not own["ethernet"] and "-x" not in own:
         raise Exit(1, "Failed to modify QP 135 to RTR\n Unable to Connect the HCA's through the link")
     if address is None:
+        if "party" in own:
+            shell.tally(f"{shell.node}-parties", 1)
         shell.flush()
         shell.await_hangup()
         raise (
@@ -54,6 +57,8 @@ def main(shell: Shell, program: str, arguments: list[str]) -> None:
             else Exit(0)
         )
     ports = [(end["node"], end["rail"]) for end in (own, peer)]
+    if party := peer.get("party"):
+        own["loaded"] = [rail for rail in shell.model.rails if shell.tally(f"{party}-{rail}", 0)]
     attempt = shell.attempt(f"{program}-{own['rail']}")
     if not (own["routable"] and peer["routable"]) or _flow(own, ports).broken_leg(shell.model):
         raise Exit(1, _RETRIES_EXCEEDED)
@@ -62,6 +67,13 @@ def main(shell: Shell, program: str, arguments: list[str]) -> None:
     except RetriesExceeded:
         last = "\n Error occurred while running infinitely! aborting ..." * ("--run_infinitely" in own)
         raise Exit(1, _RETRIES_EXCEEDED + last) from None
+
+
+def _join_party(shell: Shell, own: Greeting) -> None:
+    """A fast clock hides which flows overlap. Those whose servers all waited before any was called do."""
+    if any(fault.startswith("shared-path") for fault in shell.model.spec.faults):
+        own["party"] = f"{shell.node}-party{shell.tally(f'{shell.node}-parties', 0)}"
+        shell.tally(f"{own['party']}-{own['rail']}", 1)
 
 
 def _flow(own: Greeting, ports: list[tuple[str, int]]) -> Flow:
@@ -152,7 +164,9 @@ def _bandwidth(shell: Shell, own: Greeting, ports: list[tuple[str, int]], attemp
                     shell.count(node, f"{port_folder(hca)}/counters/{counter}", amount)
                 elif fault == "link-flap":
                     shell.count(node, carrier_file(hca), amount)
+    share = min(shell.model.together_share(*port, own.get("loaded", ())) for port in ports)
     for row, gbps in enumerate(shell.model.bandwidth_gbps(ports, "--use_cuda_bus_id" in own, attempt)):
+        gbps *= share
         if shell.model.machine.data_direct_slots and "--use_data_direct" not in own:
             gbps = min(gbps, _THROUGH_GRACE_GBPS)
         if traffic:
