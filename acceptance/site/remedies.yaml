@@ -690,7 +690,7 @@ remedies:
     layer: server
     title: returned wrong data
     action: Take it out of service. Run `dcgmi diag -r 3` (for AMD, `rvs`) and read the kernel log for GPU faults.
-    explains: [slow-gpus]
+    explains: [slow-gpus, wrong-data]
   slow-nvswitch:
     part: domain
     component: switch tray
