@@ -4,7 +4,9 @@ import json
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from itertools import pairwise
+from sys import intern
 
 from acceptance.tools import port_counters
 
@@ -28,9 +30,11 @@ def files_in(text: str) -> dict[str, str]:
     files = json.loads(text)
     if not isinstance(files, dict) or not set(map(type, files.values())) <= {str}:
         raise ValueError("it is no list of files with their text")
-    return files
+    # Most paths and texts are the same on every node, and a hall would hold each a thousand times.
+    return dict(zip(map(intern, files), map(intern, files.values()), strict=True))
 
 
+@lru_cache(maxsize=256)
 def count_in(text: str | None) -> int | None:
     """Read a file that holds one number, or an AER file with its total."""
     match = re.fullmatch(r"(?:.*\bTOTAL_ERR_\w+ )?(\d+)", text or "", re.DOTALL)
@@ -56,8 +60,9 @@ class Counters:
             for path, text in after.items():
                 old, new = count_in(before.get(path)), count_in(text)
                 if old is not None and new is not None:
-                    folder, _, name = path.replace("/hw_counters/", "/counters/").rpartition("/")
-                    self._added.setdefault(folder, Counter())[name] += growth(old, new)
+                    folder, name = _counter_at(path)
+                    added = self._added.get(folder) or self._added.setdefault(folder, Counter())
+                    added[name] = added.get(name, 0) + growth(old, new)
 
     def of_port(self, hca: str, port: int) -> Counter[str]:
         """Return the growth of each counter that the device has."""
@@ -90,6 +95,12 @@ class Counters:
         return {
             folder.rpartition("/")[2]: added[name] for folder, added in self._added.items() if name in added
         }
+
+
+@lru_cache(maxsize=4096)  # so that all nodes share the names
+def _counter_at(path: str) -> tuple[str, str]:
+    folder, _, name = path.replace("/hw_counters/", "/counters/").rpartition("/")
+    return folder, name
 
 
 def _counting(files: Mapping[str, str]) -> set[str]:

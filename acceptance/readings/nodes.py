@@ -7,6 +7,7 @@ import json
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar, cast
 
 from acceptance.core.errors import ParseError
@@ -16,6 +17,7 @@ from acceptance.core.subject import Subject
 from acceptance.hardware import profiles
 from acceptance.hardware.gpu_vendor import GpuVendor
 from acceptance.hardware.gpus import LISTING, Gpu, GpuListing
+from acceptance.readings.counters import files_in
 from acceptance.readings.distances import with_hcas
 from acceptance.readings.gaps import NoEvidence, failure, needs_root
 from acceptance.readings.pci import PcieLink, PciTree
@@ -94,6 +96,10 @@ class Node:
             self._remembered[key] = work_out()
         return cast(T, self._remembered[key])
 
+    def remember(self, number: int, value: object) -> None:
+        """Note what another process has parsed from the evidence of that number."""
+        self._remembered[number] = value
+
     def program(self, name: str) -> str:
         if path := self.read("programs", json.loads)["programs"].get(name):
             return str(path)
@@ -137,7 +143,7 @@ class Node:
 
     @property
     def sysfs(self) -> Sysfs:
-        return self.read("sysfs", lambda text: Sysfs(json.loads(text)))
+        return self.read("sysfs", _sysfs_in)
 
     @property
     def gpu_vendor(self) -> GpuVendor:
@@ -186,7 +192,7 @@ class Node:
 
     @property
     def pci(self) -> PciTree:
-        return self.read("pci", lambda text: PciTree({**self.sysfs.files, **json.loads(text)}))
+        return self.read("pci", lambda text: PciTree({**self.sysfs.files, **files_in(text)}))
 
     @property
     def pci_devices(self) -> list[str]:
@@ -233,11 +239,14 @@ class Node:
 
     def require_all_gpus(self) -> None:
         """GPUs are numbered by position, so one that is missing makes every number after it wrong."""
-        found = len(self.gpu_listing.gpus) if self.history(LISTING) else len(self.topology.gpus)
-        if found != self.build.gpu_count or (
-            self.history(LISTING) and len(self.gpu_listing.working) != found
-        ):
+        listing = self.gpu_listing if self.history(LISTING) else None
+        found = len(listing.gpus if listing else self.topology.gpus)
+        if found != self.build.gpu_count or (listing and len(listing.working) != found):
             raise NoEvidence("blocked", f"{self.name} does not have its {self.build.gpu_count} working GPUs")
+
+
+def _sysfs_in(text: str) -> Sysfs:
+    return Sysfs(files_in(text))
 
 
 @dataclass(frozen=True, eq=False)
@@ -245,7 +254,7 @@ class GpuSlot:
     node: Node
     index: int
 
-    @property
+    @cached_property
     def subject(self) -> Subject:
         return Subject(self.node.name, gpu=self.index)
 
@@ -278,13 +287,13 @@ class GpuSlot:
     def links(self) -> dict[str, str]:
         """Return its link to each other GPU."""
         self.node.require_all_gpus()
-        topology = self.node.topology
-        if len(topology.gpus) != self.node.build.gpu_count or self.name not in topology.gpus:
+        topology, name = self.node.topology, self.name
+        if len(topology.gpus) != self.node.build.gpu_count or name not in topology.gpus:
             raise NoEvidence(
                 "tool-error",
                 f"{self.node.gpu_vendor.program} on {self.node.name} shows {len(topology.gpus)} GPUs",
             )
-        if topo.UNKNOWN in topology.links[self.name].values():
+        if topo.UNKNOWN in (own := topology.links[name]).values():
             reason = f"{self.node.gpu_vendor.program} on {self.node.name} cannot tell how its GPUs are linked"
             raise NoEvidence("tool-error", reason)
-        return {other: topology.links[self.name][other] for other in topology.gpus if other != self.name}
+        return {other: own[other] for other in topology.gpus if other != name}

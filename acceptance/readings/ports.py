@@ -4,6 +4,7 @@ Reading a fact that the record lacks raises `NoEvidence` with the reason.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from acceptance.core.subject import Subject
@@ -25,7 +26,7 @@ class Port:
     node: "Node"
     rail: Rail
 
-    @property
+    @cached_property
     def subject(self) -> Subject:
         return Subject(self.node.name, self.rail.id)
 
@@ -111,11 +112,11 @@ class Port:
     def active_link(self) -> Link:
         """A port that is down still shows a rate, so nothing more is read from one."""
         self.require_supported()
-        if self.link.state != "ACTIVE":
+        if (link := self.link).state != "ACTIVE":
             raise NoEvidence(
-                "blocked", f"{self.hca.name} on {self.node.name} is {self.link.state or 'unreadable'}"
+                "blocked", f"{self.hca.name} on {self.node.name} is {link.state or 'unreadable'}"
             )
-        return self.link
+        return link
 
     @property
     def netdev(self) -> str | None:

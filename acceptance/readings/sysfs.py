@@ -1,7 +1,7 @@
 """A node's RDMA devices and identity, from the kernel's own files."""
 
-import ipaddress
 import re
+import socket
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -51,6 +51,8 @@ _VIRTUAL = re.compile(
 # makers do, since every BMC has one too.
 _ACCELERATORS, _DISPLAYS = ("0x0302", "0x12"), ("0x0300", "0x0380")
 
+_IPV4_MAPPED, _LINK_LOCAL = bytes(10) + b"\xff\xff", 0xFE80
+
 # The kernel keeps this much of an Ethernet frame for RoCE's headers (iboe_get_mtu).
 _ROCE_HEADER_BYTES = 96
 
@@ -98,7 +100,7 @@ class Hca:
     kernel_driver: str | None = None
     """A software device such as Soft-RoCE shows none."""
 
-    @property
+    @cached_property
     def driver(self) -> NicDriver:
         return profiles.nic_driver(self.kernel_driver)
 
@@ -215,7 +217,7 @@ def _hca(name: str, files: Mapping[str, str]) -> Hca:
 
 def _link(files: Mapping[str, str]) -> Link:
     rate = re.match(r"(\d+(?:\.\d+)?) Gb/sec", files.get("rate", ""))
-    gids = [_gid(path.removeprefix("gids/"), files) for path in files if re.fullmatch(r"gids/\d+", path)]
+    gids = [_gid(path[5:], files) for path in files if path.startswith("gids/") and path[5:].isdecimal()]
     return Link(
         state=files.get("state", "").partition(": ")[2],
         physical_state=files.get("phys_state", "").partition(": ")[2],
@@ -232,13 +234,13 @@ def _link(files: Mapping[str, str]) -> Link:
 
 def _gid(index: str, files: Mapping[str, str]) -> Gid | None:
     try:
-        address = ipaddress.IPv6Address(files[f"gids/{index}"])
-    except ValueError:
+        address = socket.inet_pton(socket.AF_INET6, files[f"gids/{index}"])
+    except (OSError, ValueError):
         return None
     return Gid(
         index=int(index),
-        ipv4=str(address.ipv4_mapped) if address.ipv4_mapped else None,
-        routable=bool(address.ipv4_mapped) or not address.is_link_local,
+        ipv4=socket.inet_ntoa(address[12:]) if address.startswith(_IPV4_MAPPED) else None,
+        routable=int.from_bytes(address[:2], "big") & 0xFFC0 != _LINK_LOCAL,
         roce_v2=files.get(f"gid_attrs/types/{index}") == "RoCE v2",
         netdev=files.get(f"gid_attrs/ndevs/{index}"),
     )

@@ -1,11 +1,11 @@
 """What the GPUs did under load. It is folded as it is read, so a long soak takes no more memory."""
 
-import json
 import math
 import statistics
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from sys import intern
 from typing import Any
 
 import numpy as np
@@ -54,7 +54,7 @@ class Sample(BaseModel):
 
 def samples_in(evidence: Evidence) -> Iterator[Sample]:
     """Parse the samples, or raise ValueError. A last line with no newline was cut short by our signal."""
-    return (Sample.model_validate(json.loads(line)) for line in evidence.stdout.split("\n")[:-1])
+    return (Sample.model_validate_json(line) for line in evidence.stdout.split("\n")[:-1])
 
 
 def unwatched(job: Evidence, vitals: Evidence | None) -> Problem | None:
@@ -139,7 +139,7 @@ class LoadedNode:
                 self.gpus.append(LoadedGpu())
             self._add_gpu(self.gpus[index], index, samples, vitals)
         self.files |= {
-            path: text for sample in samples for path, text in sample.files.items() if text is not None
+            intern(path): text for one in samples for path, text in one.files.items() if text is not None
         }
         if self.problem:
             self.lapses, self.last_lapse = self.lapses + 1, Lapse(self.problem.reason, (load.id, vitals.id))

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from acceptance.core.errors import ParseError
 from acceptance.tools.values import integer, number, pci_address, shown, unreadable, whole_lines
@@ -52,6 +53,7 @@ _FLAG = re.compile(r"([\w/]+)([+-])")
 _SINGLE = ("NUMA node", "LnkCap", "LnkSta", "ACSCtl", "Kernel driver in use")
 
 
+@lru_cache(maxsize=16)  # nodes of one build print the same, and then share one value
 def parse(text: str) -> PciTree:
     lines, gaps = whole_lines(text, last="Kernel (driver in use|modules): .+")
     blocks: list[tuple[re.Match[str], dict[str, str]]] = []

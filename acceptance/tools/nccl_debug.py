@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal
 
 from acceptance.core.errors import ParseError
@@ -208,7 +208,7 @@ class _Log:
         elif message.startswith("NET/Socket : Using ["):
             process.interfaces = {int(index): name for index, name in _INTERFACE.findall(message)}
         elif re.match(r"NET/\w+ ?: Using \[", message):
-            process.candidates = tuple(_candidates(message))
+            process.candidates = _candidates(message)
             self.first_candidates = self.first_candidates or process.candidates
             indexes = {candidate.index for candidate in process.candidates}
             if "OOB" not in message or indexes != set(range(len(indexes) or 1)):
@@ -300,10 +300,13 @@ class _Log:
         )
 
 
-def _candidates(message: str) -> Iterator[Candidate]:
-    for index, merged, single in _CANDIDATE.findall(message):
-        for hca, port, link_layer in _MEMBER.findall(merged or single):
-            yield Candidate(int(index), _hca(hca), int(port), link_layer)
+@lru_cache(maxsize=16)  # each rank of a node prints the same list
+def _candidates(message: str) -> tuple[Candidate, ...]:
+    return tuple(
+        Candidate(int(index), _hca(hca), int(port), link_layer)
+        for index, merged, single in _CANDIDATE.findall(message)
+        for hca, port, link_layer in _MEMBER.findall(merged or single)
+    )
 
 
 def _hca(name: str) -> str:

@@ -2,9 +2,10 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import NamedTuple
 
 from acceptance.core.errors import ParseError
 from acceptance.tools.text import untagged_lines
@@ -23,6 +24,7 @@ _GID = re.compile(r"\s*GID: ((?:\d{2,3}:){15}\d{2,3})\s*")
 _ROCM_DEVICE = re.compile(r"Using ROCm Device with ID: .*, PCI Bus ID: 0x([0-9a-f]{1,2}),")
 _CUDA_DEVICE = re.compile(r"CUDA device (\d{1,3}): PCIe address is (\w\w:\w\w)")
 _PICKED = re.compile(r"Picking device No\. (\d{1,3})\s*")
+_SMALL_COUNT = re.compile(r"[0-9]{1,9}")
 _COUNT = re.compile(r"\d{1,20}")
 # Figures have two decimals or six, so one with fewer was cut short.
 _FIGURE = re.compile(r"\d{1,20}\.\d{2,6}")
@@ -102,10 +104,10 @@ def parse_bandwidth(text: str) -> Bandwidth:
     lines = untagged_lines(text)
     if fields := _json_fields(lines):
         return _bandwidth_from_json(fields)
-    errors = _errors(lines)
-    _require_kind(lines, errors, "BW", "BW average[")
+    errors = _errors(lines, sayings := _sayings(lines))
+    _require_kind(lines, sayings, "BW", "BW average[")
     rows = tuple(_bandwidth_row(cells, errors) for cells in _table(lines, errors))
-    return Bandwidth(bool(errors), tuple(errors), _banner(lines), rows, _is_closed(lines))
+    return Bandwidth(bool(errors), tuple(errors), _banner(lines, sayings), rows, _is_closed(lines))
 
 
 def parse_latency(text: str) -> Latency:
@@ -113,14 +115,14 @@ def parse_latency(text: str) -> Latency:
     lines = untagged_lines(text)
     if fields := _json_fields(lines):
         return _latency_from_json(fields)
-    errors = _errors(lines)
-    _require_kind(lines, errors, "Latency", "[usec]")
+    errors = _errors(lines, sayings := _sayings(lines))
+    _require_kind(lines, sayings, "Latency", "[usec]")
     rows = tuple(_latency_row(cells, errors) for cells in _table(lines, errors))
     samples = _samples(lines, errors, first_samples)
     # n iterations give n - 1 samples, and -H leaves out the two slowest.
     if samples and not (rows and 0 <= rows[0].iterations - len(samples) <= 3):
         errors.append(f"no summary row accounts for the {len(samples)} samples")
-    return Latency(bool(errors), tuple(errors), _banner(lines), rows, samples, _is_closed(lines))
+    return Latency(bool(errors), tuple(errors), _banner(lines, sayings), rows, samples, _is_closed(lines))
 
 
 def found_no_data_path(output: str) -> bool:
@@ -133,42 +135,69 @@ def failed_completion(output: str) -> str | None:
     return next((line.strip() for line in untagged_lines(output) if "Failed status" in line), None)
 
 
-def _errors(lines: list[str]) -> list[str]:
-    return [line.strip() for line in lines if _ERROR.search(line)]
+class _Said(NamedTuple):
+    """What the patterns find in one line."""
+
+    is_error: bool
+    title: str | None
+    operation: str | None
+    fields: tuple[tuple[str, str], ...]
 
 
-def _require_kind(lines: list[str], errors: list[str], title: str, column: str) -> None:
-    titles = {match[1] for match in map(_TITLE.search, lines) if match}
+@lru_cache(maxsize=1024)  # but for addresses and figures, thousands of flows print the same lines
+def _said_in(line: str) -> _Said | None:
+    if not line.strip("0123456789. \t"):
+        return None
+    title, operation = (pattern.search(line) if "Test" in line else None for pattern in (_TITLE, _OPERATION))
+    said = _Said(
+        _ERROR.search(line) is not None,
+        title[1] if title else None,
+        operation[1] if operation else None,
+        tuple(_BANNER.findall(line)),
+    )
+    return said if any(said) else None
+
+
+def _sayings(lines: list[str]) -> dict[str, _Said]:
+    return {line: said for line in lines if (said := _said_in(line))}
+
+
+def _errors(lines: list[str], sayings: dict[str, _Said]) -> list[str]:
+    return [line.strip() for line in lines if line in sayings and sayings[line].is_error]
+
+
+def _require_kind(lines: list[str], sayings: dict[str, _Said], title: str, column: str) -> None:
+    titles = {said.title for said in sayings.values() if said.title}
     headers = [line for line in lines if "#bytes" in line]
     if titles - {title} or not all(column in header for header in headers):
         raise ParseError(f"this is not the output of a perftest {title} test")
-    if not (titles or headers or errors):
+    if not (titles or headers or any(said.is_error for said in sayings.values())):
         raise ParseError("found no perftest banner, table or error message")
 
 
-def _banner(lines: list[str]) -> Banner:
-    fields: dict[str, str] = {}
-    for line in lines:
-        for name, value in _BANNER.findall(line):
-            fields.setdefault(name, value)
-    numbers = {name: int(value) for name, value in fields.items() if re.fullmatch(r"[0-9]{1,9}", value)}
+def _banner(lines: list[str], sayings: dict[str, _Said]) -> Banner:
+    text = "\n".join(lines)
+
+    def found(mark: str, match: Callable[[str], re.Match[str] | None]) -> list[re.Match[str]]:
+        return list(filter(None, map(match, lines))) if mark in text else []
+
+    fields = dict(reversed([field for said in sayings.values() for field in said.fields]))  # the first counts
+    numbers = {name: int(value) for name, value in fields.items() if _SMALL_COUNT.fullmatch(value)}
     return Banner(
         device=fields.get("Device"),
         queue_pairs=numbers.get("Number of qps"),
         mtu_bytes=numbers.get("Mtu"),
         link_type=fields.get("Link type"),
         gid_index=numbers.get("GID index"),
-        bidirectional=any("Bidirectional" in line for line in lines),
-        operation=next(
-            (match[1] for line in lines if "Test" in line and (match := _OPERATION.search(line))), None
-        ),
+        bidirectional="Bidirectional" in text,
+        operation=next((said.operation for said in sayings.values() if said.operation), None),
         dual_port=fields.get("Dual-port") == "ON",
-        is_server=any("Waiting for client" in line for line in lines),
-        loopback=_is_loopback(lines),
-        gpu_memory=any("GPU buffer" in line for line in lines),
-        gpu=next((int(match[1]) for match in map(_PICKED.fullmatch, lines) if match), None),
-        gpu_bus=next((match[1].zfill(2) for match in map(_ROCM_DEVICE.match, lines) if match), None),
-        visible_gpus=tuple(match[2] for match in map(_CUDA_DEVICE.match, lines) if match),
+        is_server="Waiting for client" in text,
+        loopback="address:" in text and _is_loopback(lines),
+        gpu_memory="GPU buffer" in text,
+        gpu=next((int(match[1]) for match in found("Picking", _PICKED.fullmatch)), None),
+        gpu_bus=next((match[1].zfill(2) for match in found("ROCm", _ROCM_DEVICE.match)), None),
+        visible_gpus=tuple(match[2] for match in found("CUDA", _CUDA_DEVICE.match)),
     )
 
 
@@ -184,7 +213,7 @@ def _is_loopback(lines: list[str]) -> bool:
 
 def _banner_from_json(fields: dict[str, str]) -> Banner:
     """The file holds no address, so it cannot show a loopback."""
-    numbers = {name: int(value) for name, value in fields.items() if re.fullmatch(r"[0-9]{1,9}", value)}
+    numbers = {name: int(value) for name, value in fields.items() if _SMALL_COUNT.fullmatch(value)}
     operation = _OPERATION.search(test := fields.get("test", ""))
     other_gpus = (fields.get("Use_ROCm_memory"), fields.get("Use_MUSA_memory"))
     return Banner(
@@ -204,12 +233,16 @@ def _banner_from_json(fields: dict[str, str]) -> Banner:
 
 def _table(lines: list[str], errors: list[str]) -> Iterator[dict[str, float]]:
     """Yield each row by column title. A line that looks like a row and is not one goes to `errors`."""
-    titles: list[str] = []
+    titles: tuple[str, ...] = ()
     closed = False
+    tidy_row = None
     for line in lines:
         words = line.split()
-        if words[:1] == ["#bytes"]:
-            titles, closed = _COLUMN.findall(line), False
+        if tidy_row and not closed and tidy_row.fullmatch(line):  # as nearly every row is
+            yield dict(zip(titles, map(float, words), strict=True))
+        elif words[:1] == ["#bytes"]:
+            titles, tidy_row = _columns(line)
+            closed = False
             if "#iterations" not in titles:
                 raise ParseError("the table's header is garbled")
         elif "#bytes" in words and "#iterations" in words:
@@ -225,6 +258,14 @@ def _table(lines: list[str], errors: list[str]) -> Iterator[dict[str, float]]:
                 errors.append(f"garbled row: {line.strip()}")
 
 
+@lru_cache(maxsize=16)
+def _columns(header: str) -> tuple[tuple[str, ...], re.Pattern[str]]:
+    """Return the titles, and the pattern of a row that has the right cell under each."""
+    titles = tuple(_COLUMN.findall(header))
+    cells = r"[ \t]+".join(_cell_under(title).pattern for title in titles)
+    return titles, re.compile(rf"[ \t]*{cells}[ \t]*")
+
+
 def _is_rule(line: str) -> bool:
     return line.lstrip().startswith("-----")
 
@@ -236,10 +277,12 @@ def _holds_figures(line: str) -> bool:
     return "CPU frequency" not in line and len(list(filter(_FIGURE.fullmatch, words))) >= 2
 
 
+def _cell_under(title: str) -> re.Pattern[str]:
+    return _COUNT if title.startswith("#") else _FIGURE
+
+
 def _is_cell(title: str, word: str) -> bool:
-    if title.startswith("#"):
-        return bool(_COUNT.fullmatch(word))
-    return bool(_FIGURE.fullmatch(word))
+    return bool(_cell_under(title).fullmatch(word))
 
 
 def _is_closed(lines: list[str]) -> bool:

@@ -30,6 +30,7 @@ _LABEL = re.compile(
     r"|(?!NVRM:|kernel:|nvidia-nvswitch\d)(\w[\w.-]{0,254}):(?: (?!Test (?:NCCL |CUDA )?failure)|$)"
 )
 _RANK_LABEL = re.compile(_RANK)
+_ANY_RANK_LABEL = re.compile(r"\n {0,6}\d{1,7}:")
 # clush -b and dshbak write a heading in place of prefixes.
 _HEADING = re.compile(r"^-{15,16}\n(\w[\w.,\[\]-]{0,4000})(?: \(\d{1,7}\))?\n-{15,16}\n", re.MULTILINE)
 _ANY_PREFIX = re.compile(f"^(?:{_TAG.pattern}|{_LABEL.pattern})", re.MULTILINE)
@@ -66,6 +67,8 @@ def untagged_lines(text: str) -> list[str]:
     if "<std" in text:
         tag = re.compile(_MPI if _UNSPACED_MPI_TAG.search(text) else f"{_MPI} ?")
         lines = [tag.sub("", line) if "<std" in line else line for line in lines]
+    if not _ANY_RANK_LABEL.search("\n" + "\n".join(lines)):
+        return lines
     return [line[label.end() :] if (label := _RANK_LABEL.match(line)) else line for line in lines]
 
 

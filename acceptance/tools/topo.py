@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from acceptance.core.errors import ParseError
 from acceptance.tools.text import plain_lines
@@ -29,6 +30,7 @@ class Topology:
     addresses: dict[str, str] = field(default_factory=dict)
 
 
+@lru_cache(maxsize=16)  # nodes of one build print the same, and then share one value
 def parse(text: str) -> Topology:
     lines = plain_lines(text)
     headers = [n for n, line in enumerate(lines) if line.split()[:1] == ["GPU0"] and "X" not in line.split()]

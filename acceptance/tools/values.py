@@ -8,6 +8,7 @@ with a gap can support a pass. Output that is not understood at all raises `Pars
 import json
 import math
 import re
+from functools import lru_cache
 from typing import Any
 
 from acceptance.core.errors import ParseError
@@ -64,6 +65,7 @@ def integer(text: str | None, unit: str = "") -> int | None:
     return None if figure is None else int(figure)
 
 
+@lru_cache(maxsize=4096)  # a fleet's tools print the same few figures again and again
 def _figure(text: str | None, unit: str, pattern: str) -> str | None:
     if text is None or not re.search(r"\d", text):
         return None
