@@ -13,7 +13,7 @@ KIND = "nccl-choice"
 
 def ranks_in(head: Node, evidence: Evidence) -> tuple[nccl_debug.Rank, ...]:
     """`head` is the node that started the run."""
-    return head.remembered((KIND, evidence.id), partial(_parsed, evidence))
+    return head.remembered(evidence.id, partial(parsed, evidence))
 
 
 def rdma_transport(nodes: Sequence[Node]) -> str | None:
@@ -23,7 +23,7 @@ def rdma_transport(nodes: Sequence[Node]) -> str | None:
     return chosen.pop() if len(chosen) == 1 else None
 
 
-def _parsed(evidence: Evidence) -> tuple[nccl_debug.Rank, ...]:
+def parsed(evidence: Evidence) -> tuple[nccl_debug.Rank, ...]:
     """A rank that cannot open its log file, as in a container with a /tmp of its own, logs to stdout."""
     try:
         return nccl_debug.parse(f"{evidence.stderr}\n{evidence.stdout}\n").ranks

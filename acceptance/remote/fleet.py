@@ -1,8 +1,10 @@
 """All the nodes of a run at once."""
 
 import threading
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Generator, Iterable, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -38,23 +40,50 @@ def over_ssh(
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """Each item gets a thread, since nearly all the time is spent waiting on a node."""
-    futures = [in_background(partial(work, item)) for item in items]
-    return [future.result() for future in futures]
+    return list(each_in_parallel(work, items))
+
+
+def each_in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Generator[R, None, None]:
+    """Run all items at once, and yield their results in order, each as soon as it is there.
+
+    Nearly all the time is spent waiting on a node, so no item waits for another: threads are started until
+    every item has one. The newest thread goes on to the next item if its own ends before that.
+    """
+    waiting = deque((partial(work, item), Future[R]()) for item in items)
+    results = deque(future for _, future in waiting)
+    newest = 0
+
+    def take_items(own: int) -> None:
+        with suppress(IndexError):  # none is left
+            _settle(*waiting.popleft())
+            while own == newest:
+                _settle(*waiting.popleft())
+
+    try:
+        while waiting:
+            newest += 1
+            threading.Thread(target=take_items, args=(newest,), daemon=True).start()
+            # An error is raised only later, since it must not keep the other items from starting.
+            while results and results[0].done() and not results[0].exception():
+                yield results.popleft().result()
+    finally:
+        waiting.clear()  # nothing starts after Ctrl-C
+    while results:
+        yield results.popleft().result()
 
 
 def in_background(work: Callable[[], R]) -> Future[R]:
     """The thread is a daemon, unlike an executor's, so Ctrl-C never has to wait for it."""
     future: Future[R] = Future()
-
-    def do() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:  # noqa: BLE001 - raised again in the caller
-            future.set_exception(error)
-
-    threading.Thread(target=do, daemon=True).start()
+    threading.Thread(target=_settle, args=(work, future), daemon=True).start()
     return future
+
+
+def _settle(work: Callable[[], R], future: Future[R]) -> None:
+    try:
+        future.set_result(work())
+    except BaseException as error:  # noqa: BLE001 - raised again in the caller
+        future.set_exception(error)
 
 
 class Fleet:

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from acceptance.store.database import RunEntry, Store
-from acceptance.store.record import Record, _pack, _series_row
+from acceptance.store.record import Record
+from acceptance.store.rows import evidence_row, series_row
 
 
 def merge_runs(target: Store, run: RunEntry, inputs: Mapping[str, bytes], parts: Iterable[Record]) -> Record:
@@ -40,10 +41,9 @@ def _write(
     offset = 0
     for part in parts:
         for found in part.evidence():
-            moved = replace(found, id=offset + found.id)
-            row = (run.id, moved.id, moved.node, moved.kind, moved.started, _pack(vars(moved)))
+            row = evidence_row(run.id, replace(found, id=offset + found.id))
             database.execute("INSERT INTO evidence VALUES (?, ?, ?, ?, ?, ?)", row)
         for series in (one for metric in part.metrics() for one in part.each_series(metric)):
             cited = replace(series, evidence=tuple(offset + id for id in series.evidence))
-            database.execute("INSERT INTO series VALUES (?, ?, ?, ?)", (run.id, *_series_row(cited)))
+            database.execute("INSERT INTO series VALUES (?, ?, ?, ?)", series_row(run.id, cited))
         offset += part.last_id()

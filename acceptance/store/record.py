@@ -2,24 +2,39 @@
 
 import json
 import math
-import zlib
+import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import takewhile
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import takewhile, tee
 from typing import Any
 
-import numpy as np
+from isal import isal_zlib
 
 from acceptance.core.evidence import Evidence, Series
 from acceptance.core.keyed import Keyed
+from acceptance.core.workers import Workers
 from acceptance.store.database import RunEntry, Store
-from acceptance.store.released import problem_of
-
-Step = Sequence[Evidence]
+from acceptance.store.rows import (
+    Parse,
+    Read,
+    Rows,
+    batched,
+    changed,
+    numbered,
+    pack,
+    rows_of,
+    series_in,
+    series_row,
+    unpack,
+)
+from acceptance.store.rows import Step as Step
 
 _PAGE_ROWS = 500
 _OF_A_LOSS = ("probe", "claim")
 """Where such evidence says that a node was lost or taken in mid-run, its step is the check of that moment."""
+_ADD_SERIES = "INSERT INTO series VALUES (?, ?, ?, ?)"
 _STATISTICS = ("n", "min", "p1", "p5", "p50", "p95", "p99", "max")
 
 
@@ -43,39 +58,43 @@ class Record:
         self.is_ahead: Callable[[str], bool] | None = None
         """While a check runs, whether another is still to come. A loss during that one is not shown yet."""
         self._by_kind: dict[str, dict[str, list[Evidence]]] = {}
+        self._texts: dict[str, str] = {}
 
-    def add(
-        self, steps: Iterable[Step], read: Callable[[Step], list[Series]] = lambda step: []
-    ) -> list[Series]:
+    def add(self, steps: Iterable[Step], read: Read | None = None) -> list[Series]:
         """Store each step's evidence together with the series that `read` finds in it: all or nothing."""
         found = []
-        try:
-            with self.store.transaction() as database:
-                last = self.last_id()
-                for step in steps:
-                    numbered = [replace(e, id=e.id or last + n) for n, e in enumerate(step, 1)]
-                    last = max([last, *(e.id for e in numbered)])
-                    rows = [(self.run.id, e.id, e.node, e.kind, e.started, _pack(vars(e))) for e in numbered]
-                    database.executemany("INSERT INTO evidence VALUES (?, ?, ?, ?, ?, ?)", rows)
-                    for evidence in numbered:
-                        if evidence.kind in self._by_kind:
-                            self._by_kind[evidence.kind].setdefault(evidence.node, []).append(evidence)
-                    found += (in_step := read(numbered))
-                    rows_of_series = [(self.run.id, *_series_row(series)) for series in in_step]
-                    database.executemany("INSERT INTO series VALUES (?, ?, ?, ?)", rows_of_series)
-        except BaseException:
-            self._by_kind.clear()  # it may hold what was just rolled back
-            raise
+        with self._adding() as database:
+            for step in numbered(steps, self.last_id()):
+                self._insert(database, [step], rows_of(self.run.id, None, None, [step]))
+                found += (in_step := read(step) if read else [])
+                database.executemany(_ADD_SERIES, [series_row(self.run.id, one) for one in in_step])
         return found
+
+    def add_measured(
+        self, steps: Iterable[Step], read: Read | None, parse: Parse | None, workers: Workers
+    ) -> Rows:
+        """Do as `add`, with steps that may still be running. Return what was read and parsed.
+
+        The workers prepare each step as it ends, and the store is locked only after the last.
+        """
+        last_id, (steps, unnumbered) = self.last_id(), tee(steps)
+        arriving, batches = tee(batched(numbered(steps, last_id)))
+        prepared, found = workers.map(partial(rows_of, self.run.id, read, parse), arriving), Rows()
+        with self._adding() as database:
+            if self.last_id() == last_id:
+                for batch, rows in zip(batches, prepared, strict=True):
+                    # Evidence with no reader is for the checks, which are spared reading it back.
+                    for kind in () if read else {evidence.kind for step in batch for evidence in step}:
+                        self._of_kind(kind)
+                    self._insert(database, batch, rows)
+                    found.series += rows.series
+                    found.parsed += rows.parsed
+                return found
+        return Rows(series=self.add(unnumbered, read))  # another process has taken those numbers meanwhile
 
     def of_node(self, node: str, kind: str) -> list[Evidence]:
         """Oldest first."""
-        if kind not in self._by_kind:
-            by_node: dict[str, list[Evidence]] = {}
-            for evidence in self._select("AND kind = ?", kind):
-                by_node.setdefault(evidence.node, []).append(evidence)
-            self._by_kind[kind] = by_node
-        found = self._by_kind[kind].get(node, [])
+        found = (self._by_kind.get(kind) or self._of_kind(kind)).get(node, [])
         if kind in _OF_A_LOSS and found and self.is_ahead and self.is_ahead(found[-1].step):
             return found[:-1]
         return found
@@ -113,7 +132,7 @@ class Record:
 
     def each_series(self, metric: str) -> Iterator[Series]:
         sql = "SELECT rowid, about, samples FROM series WHERE run = ? AND metric = ? AND rowid > ?"
-        return (_series(metric, *row) for row in self._pages(f"{sql} ORDER BY rowid", (metric,), 0))
+        return (series_in(metric, *row) for row in self._pages(f"{sql} ORDER BY rowid", (metric,), 0))
 
     def conclude(self, result: Keyed | dict[str, Any], ended: float) -> None:
         rows = [
@@ -131,7 +150,7 @@ class Record:
         with self.store.transaction() as database:
             database.execute(
                 "UPDATE runs SET ended = ?, verdict = ?, result = ? WHERE id = ?",
-                (ended, result["verdict"], _pack(result), self.run.id),
+                (ended, result["verdict"], pack(result), self.run.id),
             )
             database.execute("DELETE FROM distributions WHERE run = ?", (self.run.id,))
             database.executemany(f"INSERT INTO distributions VALUES ({', '.join('?' * 14)})", rows)
@@ -158,6 +177,36 @@ class Record:
         (packed,) = next(self.store.query("SELECT result FROM runs WHERE id = ?", self.run.id))
         return self._unpack(packed) if packed else None
 
+    @contextmanager
+    def _adding(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with self.store.transaction() as database:
+                yield database
+        except BaseException:
+            self._by_kind.clear()  # it may hold what was just rolled back
+            raise
+
+    def _insert(self, database: sqlite3.Connection, steps: Iterable[Step], rows: Rows) -> None:
+        database.executemany("INSERT INTO evidence VALUES (?, ?, ?, ?, ?, ?)", rows.of_evidence)
+        database.executemany(_ADD_SERIES, rows.of_series)
+        for evidence in (e for step in steps for e in step if e.kind in self._by_kind):
+            # The labels are as the store would give them, so that a run and its rejudging see the same.
+            labels = json.loads(json.dumps(evidence.labels)) if evidence.labels else {}
+            self._hold(self._by_kind[evidence.kind], evidence, labels=labels)
+
+    def _of_kind(self, kind: str) -> dict[str, list[Evidence]]:
+        if kind not in self._by_kind:
+            by_node: dict[str, list[Evidence]] = {}
+            for evidence in self._select("AND kind = ?", kind):
+                self._hold(by_node, evidence)
+            self._by_kind[kind] = by_node
+        return self._by_kind[kind]
+
+    def _hold(self, by_node: dict[str, list[Evidence]], evidence: Evidence, **fields: Any) -> None:
+        """Nodes are much alike, so an output that many of them gave is held once."""
+        stdout = self._texts.setdefault(evidence.stdout, evidence.stdout)
+        by_node.setdefault(evidence.node, []).append(changed(evidence, stdout=stdout, **fields))
+
     def _select(self, condition: str, *parameters: Any, after_id: int = 0) -> Iterator[Evidence]:
         sql = f"SELECT id, body FROM evidence WHERE run = ? {condition} AND id > ? ORDER BY id"
         return (Evidence.from_json(self._unpack(body)) for (body,) in self._pages(sql, parameters, after_id))
@@ -170,10 +219,9 @@ class Record:
 
     def _unpack(self, body: bytes) -> dict[str, Any]:
         try:
-            fields: dict[str, Any] = json.loads(zlib.decompress(body))
-        except zlib.error as error:
+            return unpack(body)
+        except isal_zlib.error as error:
             raise self.store.damaged(error) from error
-        return fields
 
 
 class Window(Record):
@@ -198,20 +246,3 @@ class Window(Record):
 
     def _holds(self, id: int) -> bool:
         return self._after_id < id <= self._until_id
-
-
-def _pack(fields: Keyed | dict[str, Any]) -> bytes:
-    return zlib.compress(json.dumps(fields, default=lambda model: model.by_key()).encode(), 3)
-
-
-def _series_row(series: Series) -> tuple[str, str, bytes]:
-    about = {name: value for name, value in vars(series).items() if name not in ("metric", "samples")}
-    about["problem"] = series.problem and vars(series.problem)
-    return series.metric, json.dumps(about), series.samples.astype("<f8").tobytes()
-
-
-def _series(metric: str, about: str, samples: bytes) -> Series:
-    fields = json.loads(about)
-    fields |= {"nodes": tuple(fields["nodes"]), "evidence": tuple(fields["evidence"])}
-    fields["problem"] = fields["problem"] and problem_of(fields["problem"], fields["nodes"])
-    return Series(metric=metric, samples=np.frombuffer(samples, "<f8"), **fields)
