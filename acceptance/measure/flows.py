@@ -10,6 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from acceptance.core.estimates import BANDWIDTH_START, LATENCY_START
 from acceptance.core.evidence import Evidence, Series
 from acceptance.core.metrics import Metric
 from acceptance.core.wording import counted, listed
@@ -34,7 +35,6 @@ from acceptance.site.platform import Rail
 from acceptance.tools import perftest_command
 from acceptance.tools.perftest_command import End, Test
 
-_START_S = 1.0
 # perftest calibrates its clock for each row, which takes many times longer where the CPUs are all busy.
 _LATEST_ROWS = 10
 _LONGEST_ROW_S = 60.0
@@ -57,8 +57,8 @@ def test_of(settings: Rdma, plan: FlowPlan, rail: int) -> Test:
 
 def expected_s(metric: Metric, samples: int) -> float:
     if metric.is_bandwidth:
-        return _START_S + (samples + flows.WARMUP_ROWS) * perftest_command.ROW_PERIOD_S
-    return _START_S + samples * 1e-5
+        return BANDWIDTH_START.plus((samples + flows.WARMUP_ROWS) * perftest_command.ROW_PERIOD_S)
+    return LATENCY_START.plus(samples * 1e-5)
 
 
 def _test(settings: Rdma, plan: FlowPlan, rail: int, least_queue_pairs: int) -> Test:

@@ -3,7 +3,7 @@
 import json
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from acceptance.remote.probe.server import PYTHON
 from acceptance.remote.transport import NodeLost, ProbeError, Transport
 
 _KILL_WITHIN_S = 20.0
+_HEAR_EVERY_S = 0.2
 _A_YEAR_S = 365 * 86400.0
 
 
@@ -114,12 +115,26 @@ class RemoteNode:
         return evidence or self._evidence(server.kind, server.argv, result)
 
     def hold(
-        self, kind: str, argv: Sequence[str], work_s: float, until: threading.Event, **options: Any
+        self,
+        kind: str,
+        argv: Sequence[str],
+        work_s: float,
+        until: threading.Event,
+        hear: Callable[[str], bool] | None = None,
+        **options: Any,
     ) -> Evidence:
-        """Keep a job running until told. Its ending shows whether it lasted that long."""
+        """Keep a job running until told. Its ending shows whether it lasted that long.
+
+        `hear` is given the job's lines as they come, until it returns True.
+        """
         job = self.begin(kind, argv, work_s, **options)
         if isinstance(job, Evidence):
             return job
+        offset = 0
+        while hear and not until.is_set():
+            if not (seen := self.follow(job, offset, _HEAR_EVERY_S)) or seen.is_over:
+                return self.finish(job, 0)
+            hear, offset = None if hear(seen.lines) else hear, seen.offset
         until.wait()
         return self.finish(job, 0)
 
