@@ -59,6 +59,8 @@ class Timings:
     """The seconds that a cluster's earlier runs took, by the name of the guess."""
 
     each_s: Mapping[str, float] = field(default_factory=dict)
+    nodes: int = 0
+    """The size of the run for which they were chosen."""
 
     def corrected(self, expected_s: float) -> float:
         if not (basis := basis_of(expected_s)) or basis.guess not in self.each_s:

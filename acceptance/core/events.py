@@ -25,19 +25,12 @@ class RunStarted(Event):
 
 
 @dataclass(frozen=True)
-class NodesInScope(Event):
-    """The run has so many nodes, partners included."""
-
-    name = "nodes-in-scope"
-    count: int
-
-
-@dataclass(frozen=True)
 class TimeExpected(Event):
     """The whole plan should take this long on healthy hardware."""
 
     name = "time-expected"
     total_s: float
+    nodes: int = 0
 
 
 @dataclass(frozen=True)

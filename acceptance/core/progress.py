@@ -50,7 +50,7 @@ class Progress:
             self._listeners, self.named_faults, self.live_page = before, None, None
 
     def expect(self, total_s: float) -> None:
-        self.emit(TimeExpected(total_s))
+        self.emit(TimeExpected(total_s, self.timings.nodes))
 
     def look_ahead(self, expected_s: Iterable[float]) -> None:
         steps = list(map(self.timings.corrected, expected_s))

@@ -36,7 +36,6 @@ class TimedRun:
 def announce(progress: Progress, inputs: Inputs, store: str) -> None:
     """Say how long the run should take, and have its steps corrected likewise."""
     progress.timings = timings = earlier_timings(Path(store), inputs)
-    progress.emit(events.NodesInScope(len(inputs.nodes)))
     progress.expect(total_s(inputs, timings))
 
 
@@ -69,7 +68,7 @@ def timings_of(runs: Sequence[TimedRun], nodes: int) -> Timings:
         least = min(map(unlikeness, having))
         alike = [run for run in having if unlikeness(run) == least]
         each_s[guess] = median(run.each_s(guess) for run in alike[-_MOST_RUNS:])
-    return Timings(each_s)
+    return Timings(each_s, nodes)
 
 
 def runs_in(entries: Iterable[Entry]) -> Iterator[TimedRun]:
@@ -83,8 +82,8 @@ def runs_in(entries: Iterable[Entry]) -> Iterator[TimedRun]:
         match entry.event:
             case events.RunStarted():
                 run, basis = TimedRun(), None
-            case events.NodesInScope(count):
-                run.nodes = count
+            case events.TimeExpected(nodes=nodes):
+                run.nodes = nodes
             case events.StepStarted():
                 basis, began = entry.event.basis, entry.time
             case events.BundleWritten(verdict=verdict):
