@@ -1,18 +1,21 @@
 """The live side of a run: the nodes as we hold them, and the record that their evidence goes to."""
 
 import getpass
+import os
 import socket
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import tee
 
 from acceptance.core.errors import InputError
 from acceptance.core.estimates import SNAPSHOT, SURVEY, SURVEY_AND_BRINGING
 from acceptance.core.evidence import Evidence, Series
 from acceptance.core.progress import Progress
 from acceptance.core.wording import counted
+from acceptance.core.workers import Workers
 from acceptance.judge.required import collective_groups
 from acceptance.measure import collective_choice, snapshots, survey
 from acceptance.measure.addresses import Addresses
@@ -24,7 +27,7 @@ from acceptance.readings import identity, readiness
 from acceptance.readings.counters import files_in
 from acceptance.readings.gaps import NoEvidence
 from acceptance.readings.nodes import Node
-from acceptance.remote.fleet import Connect, Fleet, in_parallel
+from acceptance.remote.fleet import Connect, Fleet, each_in_parallel, in_parallel
 from acceptance.remote.launchers import BASIC_PROGRAMS, Launcher, launcher_of, still_needed
 from acceptance.remote.node import RemoteNode
 from acceptance.site.design import Build
@@ -32,7 +35,11 @@ from acceptance.site.hosts import fold
 from acceptance.site.inputs import Inputs
 from acceptance.site.plan import Plan
 from acceptance.store.database import Store
-from acceptance.store.record import Record, Step
+from acceptance.store.record import Record
+from acceptance.store.rows import Parse, Read, Step
+
+NODES_PER_WORKER = 400
+"""A process that parses and packs evidence takes 50 MB and a third of a second to start."""
 
 Programs = Callable[[Build, Plan, bool], dict[str, str]]
 
@@ -62,18 +69,22 @@ class Cluster:
         self.check = ""
         """The check that is running."""
         self._force = force
+        self._workers = Workers()
+        self._by_name = {node.name: node for node in self.nodes}
         self._reported_lost: set[str] = set()
         self._in_collectives = {name for group in collective_groups(inputs) for name in group}
 
     def open(self) -> None:
         """Survey every node, and say what stands in the way before any load starts."""
+        self._workers = Workers(min(len(self.nodes) // NODES_PER_WORKER, (os.cpu_count() or 1) - 1))
         with bringer_of(self.inputs) as bringer:
             self._open(bringer)
         collective_choice.choose(self, self._needed_on)
         self._preflight()
 
     def close(self) -> None:
-        self.fleet.close()
+        with closing(self._workers):
+            self.fleet.close()
 
     @property
     def launcher(self) -> Launcher:
@@ -102,11 +113,24 @@ class Cluster:
                 present.append(node)
         return present
 
-    def keep(
-        self, steps: Sequence[Step], read: Callable[[Step], list[Series]] = lambda step: []
+    def measure(
+        self, work: Iterable[Callable[[], Step]], read: Read | None = None, parse: Parse | None = None
     ) -> list[Series]:
-        """Store the steps, and with them the loss of any node that has gone or been taken meanwhile."""
-        kept = self.record.add(steps, read)
+        """Run all the work at once, and keep its steps. Each is read as it ends, while the rest still run."""
+        with closing(each_in_parallel(lambda run: run(), work)) as steps:
+            return self.keep(steps, read, parse)
+
+    def keep(
+        self, steps: Iterable[Step], read: Read | None = None, parse: Parse | None = None
+    ) -> list[Series]:
+        """Store the steps, and with them the loss of any node that has gone or been taken meanwhile.
+
+        `read` and `parse` may run in another process, so they must be pure.
+        """
+        arriving, steps = tee(steps)
+        kept = self.record.add_measured(arriving, read, parse, self._workers)
+        for name, number, value in kept.parsed:
+            self._by_name[name].remember(number, value)
         gone = [survey.refusal(e.node, e.last_words) for step in steps for e in step if e.ending == "refused"]
         gone += [survey.absence(name, reason) for name, reason in self.fleet.losses.items()]
         news = list(
@@ -119,13 +143,13 @@ class Cluster:
         for evidence in news:
             self._reported_lost.add(evidence.node)
             self.progress.say(f"{evidence.node}: {evidence.stderr}")
-        return kept
+        return kept.series
 
     def snapshot(self) -> None:
         """Read the counters, logs and GPUs again, to compare with what the survey saw."""
         self.progress.begin("Reading counters and logs again", SNAPSHOT.plus())
         work = [self._snapshot_of(node) for node in self.present() if node.history("counters")]
-        self.keep(in_parallel(lambda run: run(), work))
+        self.measure(work)
 
     def inside_runtime(
         self, node: Node, kind: str, argv: Sequence[str], settings: Mapping[str, str], work_s: float
@@ -161,7 +185,7 @@ class Cluster:
                 self.progress.say(f"Preflight: {remark}")
         self._require_same_hardware(steps)
         self._reported_lost = set(self.inputs.scope.nodes) - {node.name for node in self.fleet.nodes}
-        self.record.add(steps)
+        self.record.add_measured(steps, None, None, self._workers)
 
     def _snapshot_of(self, node: Node) -> Callable[[], list[Evidence]]:
         remote, paths = self.fleet[node.name], snapshots.paths_in(node.latest("programs"))

@@ -25,7 +25,6 @@ from acceptance.readings import flows, pci, pytorch, readiness, vitals
 from acceptance.readings.compute import described, place_on_gpus
 from acceptance.readings.gaps import NoEvidence
 from acceptance.readings.nodes import Node
-from acceptance.remote.fleet import in_parallel
 from acceptance.site import design
 from acceptance.site.compute import ComputeLimits
 from acceptance.site.hosts import fold
@@ -236,7 +235,7 @@ class Load:
         work = [self._gpus(node, seconds, step.is_ramp) for node in nodes if node.gpus]
         work += self._rails(nodes, seconds) if step.with_rails else []
         first_id = self._cluster.record.last_id()
-        self._cluster.keep(in_parallel(lambda run: run(), work), read_slice)
+        self._cluster.measure(work, read_slice)
         self._slice += 1
         for load, sampled in vitals.slices_in(self._cluster.record, self._stage, first_id):
             self._seen[load.node].add(load, sampled)

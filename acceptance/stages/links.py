@@ -20,7 +20,6 @@ from acceptance.measure.steps import Line, Readout, as_root
 from acceptance.readings.counters import growth
 from acceptance.readings.gaps import NoEvidence
 from acceptance.readings.nodes import Node, Port
-from acceptance.remote.fleet import in_parallel
 from acceptance.site import design
 from acceptance.site.inputs import Inputs
 from acceptance.stages.context import RunContext
@@ -96,11 +95,12 @@ def _read_links(cluster: Cluster, with_settings: bool) -> None:
 
         return lambda: [filed(run(command), rail) for rail, command in commands]
 
-    cluster.keep(
-        in_parallel(
-            lambda run: run(), [prepare(node) for node in cluster.present() if node.history("counters")]
-        )
-    )
+    work = [prepare(node) for node in cluster.present() if node.history("counters")]
+    cluster.measure(work, parse=_optic_in)
+
+
+def _optic_in(evidence: Evidence) -> Optic | None:
+    return read_optic(evidence.stdout) if evidence.kind == OPTIC and evidence.succeeded else None
 
 
 def _commands(port: Port, with_settings: bool) -> Iterator[_Command]:

@@ -24,7 +24,6 @@ from acceptance.readings import pytorch, readiness
 from acceptance.readings.gaps import Invalid, NoEvidence, failure
 from acceptance.readings.nodes import GpuSlot, Node
 from acceptance.readings.torch_collectives import require_right
-from acceptance.remote.fleet import in_parallel
 from acceptance.remote.launchers import launcher_of
 from acceptance.site import design
 from acceptance.site.hosts import fold
@@ -268,7 +267,7 @@ def _run(cluster: Cluster, step: _Logged) -> None:
     by_name = {node.name: node for node in cluster.nodes}
     cluster.progress.begin(step.title, step.expected_s)
     work = [_prepare(cluster, [by_name[node.name] for node in group]) for group in step.groups]
-    cluster.keep(in_parallel(lambda run: run(), work))
+    cluster.measure(work, parse=logs.parsed)
 
 
 def _prepare(cluster: Cluster, nodes: Sequence[Node]) -> Callable[[], list[Evidence]]:
