@@ -5,7 +5,8 @@ from acceptance.judge.checks import check
 from acceptance.judge.consensus import Consensus
 from acceptance.judge.findings import Blame, Ruling
 from acceptance.measure.collectives import Trial
-from acceptance.stages.collectives import AcrossNodes, Alone, EachRail
+from acceptance.stages.collectives import AcrossNodes, Alone
+from acceptance.stages.each_rail import EachRail
 from acceptance.stages.nccl_transport import Transport
 from acceptance.tools.nccl_tests_command import COLLECTIVES
 from acceptance.tools.topo import NEAREST_FIRST
@@ -135,10 +136,10 @@ def test_each_rack_by_itself(nccl, judge):
 
 
 @check("nccl.rail", subjects=every.collective_rail, when=lambda inputs: inputs.plan.nccl_rails, order=510,
-       finds="slow-collective", limits="nccl.rail.all_reduce", retest="full", whole=True,
+       finds="slow-collective shared-path", limits="nccl.rail.all_reduce", retest="full", whole=True,
        stages=EachRail())  # fmt: skip
 def test_one_rail_at_a_time(nccl, required, judge):
-    """On each rail by itself, one GPU of every node runs all_reduce at the approved bus bandwidth."""
+    """On each rail, one GPU of every node runs all_reduce at the approved bus bandwidth."""
     for subject in required.subjects:
         judge.all(nccl.on_rail(subject.rail))
 

@@ -32,7 +32,9 @@ class CollectiveRulings:
         record: Record,
         inputs: Inputs,
         baseline: Baseline,
+        beside_load: bool = False,
     ) -> None:
+        """`beside_load` takes the repeats during which other rails were loaded, in place of all the rest."""
         self.metric = metrics.busbw(collective)
         self._reach = reach
 
@@ -62,12 +64,19 @@ class CollectiveRulings:
         )
         self.next_round = 1 + max((one.round for one in series), default=0)
         for one in series:
-            self._attempts[one.nodes][one.round].append(grade(one))
+            if beside_load == bool(one.confirming and one.beside):
+                self._attempts[one.nodes][one.round].append(grade(one))
 
     @property
     def groups(self) -> list[tuple[str, ...]]:
-        """Return the groups of nodes, in the order in which they last ran."""
-        return sorted(self._attempts, key=lambda nodes: max(self._attempts[nodes]))
+        """Return the groups of nodes in the order in which they last ran, not counting a screen's repeat."""
+
+        def place(nodes: tuple[str, ...]) -> int:
+            series = [attempt[0].series for attempt in self._attempts[nodes].values()]
+            is_screened = series[0].beside and not series[0].confirming
+            return max(one.round for one in series if not (is_screened and one.confirming))
+
+        return sorted(self._attempts, key=place)
 
     def attempts(self, nodes: Sequence[str], gpu: int | None = None) -> list[list[Graded]]:
         """Return a group's attempts, oldest first, each with one series for each size."""
@@ -98,17 +107,17 @@ class CollectiveRulings:
 
     def _on_samples(self, subject: Subject, last: list[Graded], earlier: list[list[Graded]]) -> Ruling:
         if doubted := [graded for graded in last if graded.grade is not Grade.GOOD]:
-            if not (poor := [graded for graded in doubted if graded.series.confirming or graded.is_plain]):
+            if not (poor := [graded for graded in doubted if _settles(graded)]):
                 return inconclusive(
-                    "unconfirmed", subject, f"{self._faults(doubted)}, and no repeat settled it"
+                    "unconfirmed", subject, f"{self.faults(doubted)}, and no repeat settled it"
                 )
             breach = poor[-1].breaches[0]
             blame = Blame.on("slow-node" if subject.node else "slow-collective", subject)
             observed = f"{breach.bound.statistic} {self.metric.show(breach.observed)}"
             seen = tuple(o for one in poor for o in of_group(self.metric, one, f" at {_size(one)}"))
             limit = self.metric.show(breach.bound.value)
-            return Ruling("fail", self._faults(poor), blame, observed, limit, observations=seen)
-        message = ", ".join(f"p50 {self.metric.show(graded.p50)} at {_size(graded)}" for graded in last)
+            return Ruling("fail", self.faults(poor), blame, observed, limit, observations=seen)
+        message = self.medians(last)
         if not (limited := [graded for graded in last if graded.bounds]):
             return inconclusive("no-limit", subject, f"{message}, but no limit applies to these sizes")
         notes = [
@@ -116,17 +125,26 @@ class CollectiveRulings:
         ]
         for attempt in earlier:
             if failed := [graded for graded in attempt if graded.breaches or graded.series.problem]:
-                notes.append(
-                    f"an earlier attempt was poor and that did not repeat: {self._faults(failed[-1:])}"
-                )
+                what = "the screen of all rails was poor, and this rail alone was not"
+                if not failed[0].series.beside or failed[0].series.confirming:
+                    what = "an earlier attempt was poor and that did not repeat"
+                notes.append(f"{what}: {self.faults(failed[-1:])}")
         observed, limit = (
             f"p50 {self.metric.show(limited[-1].p50)}",
             self.metric.show(limited[-1].bounds[0].value),
         )
         return Ruling("pass", "; ".join([message, *notes]), None, observed, limit, bool(notes))
 
-    def _faults(self, poor: list[Graded]) -> str:
+    def medians(self, attempt: list[Graded]) -> str:
+        return ", ".join(f"p50 {self.metric.show(graded.p50)} at {_size(graded)}" for graded in attempt)
+
+    def faults(self, poor: list[Graded]) -> str:
         return "; ".join(f"at {_size(graded)}, {account(self.metric, graded)}" for graded in poor)
+
+
+def _settles(graded: Graded) -> bool:
+    """A plain miss stands without a repeat, unless the other rails' jobs could have caused it."""
+    return graded.series.confirming or (graded.is_plain and not graded.series.beside)
 
 
 def _size(graded: Graded) -> str:

@@ -12,6 +12,7 @@ from acceptance.core.evidence import Evidence
 from acceptance.hardware.profiles import GPU_ORDER, gpu_vendor
 from acceptance.measure import ranks, torch_collectives
 from acceptance.measure.cluster import Cluster
+from acceptance.measure.lanes import Lane
 from acceptance.measure.launches import Job, launcher
 from acceptance.measure.steps import Line, around_mpirun, in_runtime, launched
 from acceptance.readings import brought, choices, collectives, nccl_settings, pytorch, readiness
@@ -95,6 +96,9 @@ class Trial:
     rail: int | None = None
     gpu: int | None = None
     """Over NVLink, the one GPU with which each tray takes part."""
+    beside: tuple[int, ...] = ()
+    """The other rails that have a job on the same nodes meanwhile."""
+    lane: Lane | None = None
 
     def rails(self, build: design.Build) -> list[Rail]:
         return [rail for rail in build.rails if self.rail in (None, rail.id)]
@@ -110,16 +114,18 @@ class Trial:
             source = "cycles"
         return Sweep(plan.sizes, plan.samples_from(source, confirming), source)
 
+    def most_s(self, sweep: Sweep) -> float:
+        return expected_s(self.collective, sweep, _SLOWEST_GBYTE_S)
+
     def job(self, build: design.Build, sweep: Sweep, settings: Callable[[Node], Mapping[str, str]]) -> Job:
-        work_s, count = expected_s(self.collective, sweep, _SLOWEST_GBYTE_S), self.ranks_per_node(build)
+        work_s, count = self.most_s(sweep), self.ranks_per_node(build)
         program, arguments = program_of(self.collective), sweep.arguments(1, SCRATCH_FILE)
         job = Job(collectives.KIND, program, arguments, count, settings, work_s, names_interface=True)
-        return replace(job, logs_apart=self.reach in OVER_NVLINK)
+        return replace(job, logs_apart=self.reach in OVER_NVLINK, lane=self.lane)
 
     def through_pytorch(self, build: design.Build, sweep: Sweep, place: pytorch.Place) -> ranks.Job:
-        work_s = expected_s(self.collective, sweep, _SLOWEST_GBYTE_S)
-        job = torch_collectives.swept(collectives.KIND, self.collective, sweep, work_s, place)
-        return replace(job, ranks_per_node=self.ranks_per_node(build))
+        job = torch_collectives.swept(collectives.KIND, self.collective, sweep, self.most_s(sweep), place)
+        return replace(job, ranks_per_node=self.ranks_per_node(build), lane=self.lane)
 
 
 @dataclass(frozen=True)
@@ -138,6 +144,7 @@ class Launches:
         how = "within each of" if len(groups[0]) == 1 else across
         where = "" if trial.rail is None else f" on rail {trial.rail}"
         what = f"{trial.collective}{where} {how} {fold(node.name for group in groups for node in group)}"
+        what += ", with other rails loaded" if trial.beside else ""
         what += ", inside the runtime" if trial.reach == "runtime" else ""
         return f"{what}: confirming" if self.confirming else what
 
@@ -215,15 +222,15 @@ class Collectives:
     ) -> Callable[[], list[Evidence]]:
         """The same job with no end, and no figure of its own."""
         program, arguments = program_of(self._trial.collective), [*nccl_tests_command.ENDLESS, "1"]
-        count = self._trial.ranks_per_node(nodes[0].build)
+        count, lane = self._trial.ranks_per_node(nodes[0].build), self._trial.lane
         if place := self._pytorch(nodes):
             ours = torch_collectives.endless(kind, self._trial.collective, most_s, place)
-            launch = self._through_pytorch(nodes, replace(ours, ranks_per_node=count, until=until))
+            launch = self._through_pytorch(nodes, replace(ours, ranks_per_node=count, until=until, lane=lane))
         else:
             job = Job(
                 kind, program, arguments, count, self._settings, most_s, until=until, names_interface=True
             )
-            launch = launcher(self._cluster, nodes, job)
+            launch = launcher(self._cluster, nodes, replace(job, lane=lane))
         return lambda: [launch()]
 
     def prepared(self, nodes: Sequence[Node], number: int, confirming: bool) -> Callable[[], list[Evidence]]:
@@ -250,11 +257,10 @@ class Collectives:
         self, nodes: Sequence[Node], sweep: Sweep, number: int, confirming: bool
     ) -> Callable[[], list[Evidence]]:
         labels = self._labels(nodes, sweep, number, confirming)
-        work_s = expected_s(self._trial.collective, sweep, _SLOWEST_GBYTE_S)
         if place := self._pytorch(nodes):
             launch = self._through_pytorch(nodes, self._trial.through_pytorch(nodes[0].build, sweep, place))
         elif len(nodes) == 1:
-            launch = self._alone(nodes[0], sweep, work_s)
+            launch = self._alone(nodes[0], sweep, self._trial.most_s(sweep))
         else:
             launch = launcher(self._cluster, nodes, self._trial.job(nodes[0].build, sweep, self._settings))
         step = f"{self._trial.collective} {self._trial.reach} round{number} {fold(labels['nodes'])}"
@@ -331,6 +337,7 @@ class Collectives:
             "confirming": confirming,
             "sizes_bytes": sorted(set(sweep.sizes_bytes)),
             "samples": sweep.samples,
+            **({"beside": list(trial.beside)} if trial.beside else {}),
             **of_the_path,
             "context": context | its_context,
         }

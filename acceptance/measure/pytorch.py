@@ -3,7 +3,7 @@
 import hashlib
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -42,11 +42,16 @@ class Command:
         """Return the command line for a dry run."""
         return [_SHOWN if word == self.text else word for word in self.argv]
 
-    def run(self, remote: RemoteNode, until: threading.Event | None = None) -> Evidence:
+    def run(
+        self,
+        remote: RemoteNode,
+        until: threading.Event | None = None,
+        hear: Callable[[str], bool] | None = None,
+    ) -> Evidence:
         if hindrance := self.hindrance(remote):
             return hindrance
         if until:
-            return self.stored(remote.hold(self.kind, self.argv, self.work_s, until, **self.options))
+            return self.stored(remote.hold(self.kind, self.argv, self.work_s, until, hear, **self.options))
         return self.stored(remote.run(self.kind, self.argv, self.work_s, **self.options))
 
     def hindrance(self, remote: RemoteNode, refusal: str | None = None) -> Evidence | None:

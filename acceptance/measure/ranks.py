@@ -19,6 +19,7 @@ from typing import Any
 from acceptance.core.evidence import Evidence
 from acceptance.hardware.profiles import GPU_ORDER
 from acceptance.measure.cluster import Cluster
+from acceptance.measure.lanes import Lane, Lineup
 from acceptance.measure.launches import site_environment
 from acceptance.measure.pytorch import START_S, Command, command
 from acceptance.measure.steps import Line
@@ -57,6 +58,7 @@ class Job:
     """These go to the probe, such as `row_pattern`."""
     until: threading.Event | None = None
     """For a job that has no end of its own."""
+    lane: Lane | None = None
 
 
 def launcher(cluster: Cluster, nodes: Sequence[Node], job: Job) -> Callable[[], list[Evidence]]:
@@ -71,13 +73,18 @@ def launcher(cluster: Cluster, nodes: Sequence[Node], job: Job) -> Callable[[], 
     def way_to_first(name: str) -> str | None:
         return addresses.of(names[0], name) if addresses and name != names[0] else _LOOPBACK
 
+    def run(one: Command, remote: RemoteNode) -> Evidence:
+        return one.run(remote, job.until, job.lane.hear if job.lane and remote is remotes[0] else None)
+
     def launch() -> list[Evidence]:
-        mark, netdevs = secrets.token_hex(8), addresses.interfaces(names) if addresses else {}
-        planned = list(zip(remotes, commands(mark, netdevs, in_parallel(way_to_first, names)), strict=True))
-        refusals = in_parallel(lambda remote: remote.tell("expect_ranks", mark=mark), remotes)
+        with job.lane.lineup if job.lane else Lineup():
+            mark, netdevs = secrets.token_hex(8), addresses.interfaces(names) if addresses else {}
+            ways = in_parallel(way_to_first, names)
+            planned = list(zip(remotes, commands(mark, netdevs, ways), strict=True))
+            refusals = in_parallel(lambda remote: remote.tell("expect_ranks", mark=mark), remotes)
         hindered = (one.hindrance(remote, why) for (remote, one), why in zip(planned, refusals, strict=True))
         done = list(filter(None, hindered)) or _until_one_fails(
-            {in_background(partial(one.run, remote, job.until)): remote for remote, one in planned},
+            {in_background(partial(run, one, remote)): remote for remote, one in planned},
             mark,
             _has_failed if job.until else lambda part: not part.succeeded,
         )
@@ -195,10 +202,11 @@ def _command(
     inventory, patience_s = inputs.design.inventory, inputs.plan.patience
     starting_s = start_s(inputs, job.place)
     work_s = job.work_s + share["ranks"] / 8  # NCCL takes longer to start with more ranks
+    port = inventory.rdma.setup_port + _PORT_OFFSET + (job.lane.number if job.lane else 0)
     place = {
         **share,
         "device": job.place.device,
-        "meet_at": f"{first}:{inventory.rdma.setup_port + _PORT_OFFSET}",
+        "meet_at": f"{first}:{port}",
         "meet_s": round(starting_s + patience_s),
         # This lies past the probe's own deadline, which says better what happened.
         "deadline_s": round(starting_s + work_s + 4 * patience_s),

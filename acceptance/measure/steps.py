@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from acceptance.hardware.profiles import by_gpu_vendor
@@ -96,7 +96,8 @@ def launched(inputs: Inputs, group: Sequence[design.Node], job: Job, settings: M
     for node in group:
         log = {"NCCL_DEBUG_FILE": f"FOLDER_ON_{node.name}/%h.%p"} if job.logs_apart else {}
         environment = shared | log | {MARK: "TOKEN"}
-        hosts.append(mpirun.Host(node.name, job.ranks_per_node, program, environment, tuple(job.prefix)))
+        host = mpirun.Host(node.name, job.ranks_per_node, program, environment, tuple(job.prefix))
+        hosts.append(replace(host, session="TOKEN" if job.lane else None))
     return Line(launcher_of(inventory).command(hosts, arguments), group[0].name)
 
 

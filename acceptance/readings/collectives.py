@@ -36,6 +36,8 @@ def read_collective(step: Sequence[Evidence]) -> list[Series]:
                 samples[size] += found
         for size, found in samples.items():
             _check_samples(asked, size, found)
+        if lapse := asked.get("unloaded"):
+            raise Invalid(lapse)
     except Invalid as invalid:
         problem = invalid.problem
     return [
@@ -51,6 +53,7 @@ def read_collective(step: Sequence[Evidence]) -> list[Series]:
             samples=np.array([] if problem else found, dtype=float),
             problem=problem,
             evidence=tuple(evidence.id for evidence in step),
+            beside=tuple(asked.get("beside", ())),
         )
         for size, found in samples.items()
     ]

@@ -47,6 +47,10 @@ class Launcher(Protocol):
     def programs(self) -> dict[str, str]:
         """The programs to look for on a node that takes part in a job, each with the way to get it."""
 
+    @property
+    def shares_nodes(self) -> bool:
+        """Whether the ranks of several jobs can run on one node without taking each other's CPUs."""
+
     def require_on(self, node: Node) -> None:
         """Raise `NoEvidence` unless the node has a program that can start ranks."""
 
@@ -84,6 +88,10 @@ class Mpirun:
     def programs(self) -> dict[str, str]:
         return dict(BASIC_PROGRAMS)
 
+    @property
+    def shares_nodes(self) -> bool:
+        return not mpirun.binds(self._site_arguments)
+
     def require_on(self, node: Node) -> None:
         node.program("mpirun")
 
@@ -113,8 +121,11 @@ class Mpirun:
         return Prefix(runtime.words)
 
     def _command(self, program: str, hosts: Sequence[Host], arguments: Sequence[str]) -> list[str]:
-        relaying = mpirun.printing_logins(self._site_arguments, hosts) if self._is_relayed else []
-        return mpirun.command(program, [*self._site_arguments, *relaying], hosts, arguments)
+        # The relay gives each daemon a temporary folder of its own.
+        ours = (mpirun.printing_logins if self._is_relayed else mpirun.own_session)(
+            self._site_arguments, hosts
+        )
+        return mpirun.command(program, [*self._site_arguments, *ours], hosts, arguments)
 
 
 class Srun:
@@ -129,6 +140,10 @@ class Srun:
     @property
     def programs(self) -> dict[str, str]:
         return self._outside_the_job.programs | {"srun": "install Slurm's client"}
+
+    @property
+    def shares_nodes(self) -> bool:
+        return self._outside_the_job.shares_nodes and not srun.binds(self._settings)
 
     def require_on(self, node: Node) -> None:
         if not node.has_program("srun"):

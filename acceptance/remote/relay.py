@@ -93,7 +93,7 @@ def _attend(head: RemoteNode, job: Listener, daemons: _Daemons, terms: Terms) ->
             return None
         # Daemons end a little before their mpirun does.
         within_s = head.patience_s if ended else _WHILE_STARTING_S if daemons.are_awaited else _LOOK_EVERY_S
-        seen = head.follow(job, offset if daemons.are_awaited else None, within_s)
+        seen = head.follow(job, offset if daemons.are_awaited or terms.hear else None, within_s)
         if not seen:
             return f"the probe on {head.name} lost track of mpirun"
         if seen.is_over:
@@ -101,7 +101,9 @@ def _attend(head: RemoteNode, job: Listener, daemons: _Daemons, terms: Terms) ->
         if ended:
             return _account_of(ended[0])
         offset = seen.offset
-        for request in mpirun.requests(seen.lines):
+        if terms.hear:
+            terms.hear(seen.lines)
+        for request in mpirun.requests(seen.lines) if daemons.are_awaited else ():
             if not daemons.start(request):
                 return f"mpirun asked for a daemon on {request.address:.60}, where this job needs none"
 

@@ -17,6 +17,8 @@ class Terms:
     """Every process of the job that has this in its environment is ended afterwards."""
     until: threading.Event | None = None
     """For a job that has no end of its own."""
+    hear: Callable[[str], bool] | None = None
+    """This is given such a job's lines as they come, at least until it returns True."""
 
 
 Start = Callable[[Sequence[RemoteNode], Sequence[str], Terms], Evidence]
@@ -26,5 +28,5 @@ Start = Callable[[Sequence[RemoteNode], Sequence[str], Terms], Evidence]
 def on_the_first(nodes: Sequence[RemoteNode], argv: Sequence[str], terms: Terms) -> Evidence:
     """The command reaches the other nodes by itself."""
     if terms.until:
-        return nodes[0].hold(terms.kind, argv, terms.work_s, terms.until, load=True)
+        return nodes[0].hold(terms.kind, argv, terms.work_s, terms.until, terms.hear, load=True)
     return nodes[0].run(terms.kind, argv, terms.work_s, load=True)

@@ -127,16 +127,13 @@ class AcrossNodes(Stage[Rulings]):
             yield Launches(self.trial, self.trial.sweep(plan, "iterations", False), groups)
 
     def measure(self, run: RunContext, cluster: Cluster) -> None:
-        ladder = self._ladder(run)
-        fit = list(chain(*ladder.fit_groups()))
-        # A waived part sets the pace of its group, so the others first show what they do without it.
-        others = [node for node in fit if node.name not in run.tolerance.nodes]
-        for nodes in (others, fit) if self.trial.reach != "pair" and others != fit else (fit,):
+        ladder = self.ladder(run)
+        for nodes in node_sets(run, [ladder]):
             for step in self.steps(run.inputs, as_designed(run, nodes)):
                 ladder.run(step)
 
     def read(self, run: RunContext) -> Rulings:
-        ladder = self._ladder(run)
+        ladder = self.ladder(run)
         found = ladder.in_pairs() if self.trial.reach == "pair" else ladder.together()
         if self.trial.rail is None:
             return found
@@ -156,30 +153,15 @@ class AcrossNodes(Stage[Rulings]):
                 racks[node.build.name, node.rack].append(node)
         return [rack for rack in racks.values() if len(rack) > 1]
 
-    def _ladder(self, run: RunContext) -> "Ladder":
+    def ladder(self, run: RunContext) -> "Ladder":
         return Ladder(run, self.trial, self._part(run.inputs.plan), self._groups(run.inputs))
 
 
-class EachRail(Stage[Callable[[int], Rulings]]):
-    """One GPU of every node runs all_reduce, on one rail after another."""
-
-    def programs(self, build: design.Build, plan: Plan, across_nodes: bool) -> dict[str, str]:
-        return self._on(build.rails[0].id).programs(build, plan, across_nodes) if build.rails else {}
-
-    def steps(self, inputs: Inputs, nodes: Sequence[design.Node]) -> Iterator[Launches]:
-        for stage in map(self._on, dict.fromkeys(rail.id for node in nodes for rail in node.build.rails)):
-            if stage.is_planned(inputs):
-                yield from stage.steps(inputs, nodes)
-
-    def measure(self, run: RunContext, cluster: Cluster) -> None:
-        """Each rail is measured when it is read, since a node that fails on one is left out of the next."""
-
-    def read(self, run: RunContext) -> Callable[[int], Rulings]:
-        return lambda rail: self._on(rail).reading(run)
-
-    @staticmethod
-    def _on(rail: int) -> AcrossNodes:
-        return AcrossNodes(Trial("all_reduce", "rail", rail))
+def node_sets(run: RunContext, ladders: Sequence["Ladder"]) -> list[list[Node]]:
+    """A waived part sets the pace of its group, so the others first show what they do without it."""
+    fit = list(dict.fromkeys(node for ladder in ladders for group in ladder.fit_groups() for node in group))
+    others = [node for node in fit if node.name not in run.tolerance.nodes]
+    return [others, fit] if ladders[0].trial.reach != "pair" and others != fit else [fit]
 
 
 def pairs_of(nodes: Sequence[N]) -> list[list[N]]:
@@ -199,7 +181,13 @@ class _Rung:
     def rulings(self) -> CollectiveRulings:
         run, trial = self.judgement, self.trial
         return CollectiveRulings(
-            trial.collective, trial.reach, trial.rail, run.record, run.inputs, run.baseline
+            trial.collective,
+            trial.reach,
+            trial.rail,
+            run.record,
+            run.inputs,
+            run.baseline,
+            bool(trial.beside),
         )
 
     def run(self, step: Launches) -> None:
@@ -234,6 +222,7 @@ class Ladder(_Rung):
         # Narrowing looks for gross faults, so the first attempt's samples are enough to settle each step.
         brief = plan and plan.largest.model_copy(update={"confirm_samples": plan.samples})
         self.narrowed = _Rung(run, replace(trial, reach="narrowing"), brief)
+        self.narrowed.collectives = self.collectives
 
     def fit_groups(self) -> list[list[Node]]:
         fit = ([node for node in group if readiness.holds(self._require_fit, node)] for group in self.groups)
@@ -252,7 +241,7 @@ class Ladder(_Rung):
                     ruling = self.with_a_good_node(name, narrowing, narrowed)
                     found[name] = replace(ruling, evidence=(*ruling.evidence, *rulings.on(group).evidence))
                 elif name not in found or found[name].status != "fail":
-                    found[name] = _named(group, rulings.on(group))
+                    found[name] = named(group, rulings.on(group))
         return [(node.subject, found.get(node.name) or self.left_out(node)) for node in chain(*self.groups)]
 
     def together(self) -> Rulings:
@@ -275,7 +264,7 @@ class Ladder(_Rung):
     def with_a_good_node(self, name: str, narrowing: Narrowing, narrowed: CollectiveRulings) -> Ruling:
         group = narrowing.culprits.get(name) or narrowing.cleared[name]
         tried = next(rulings for rulings in (narrowed, *self._all_rulings()) if rulings.attempts(group))
-        ruling = replace(_named(group, tried.on(group)), sampled=())
+        ruling = replace(named(group, tried.on(group)), sampled=())
         return replace(ruling, blame=ruling.blame and Blame(ruling.blame.kind, (name,)))
 
     def left_out(self, node: Node) -> Ruling:
@@ -310,7 +299,7 @@ class Ladder(_Rung):
         if self.judgement.record.run.origin == "imported":
             return imported.on_groups(rulings, runs, [node.name for node in group])
         # A failure with fewer nodes is not wiped out by a later run with more.
-        ruled = [(nodes, _named(nodes, rulings.on(nodes))) for nodes in runs]
+        ruled = [(nodes, named(nodes, rulings.on(nodes))) for nodes in runs]
         kept = [pair for pair in ruled if pair[0] == runs[-1] or pair[1].status == "fail"]
         narrowing = self.narrow([] if _is_good(rulings, runs[-1]) else [runs[-1]])
         narrowed = self.narrowed.rulings()
@@ -324,7 +313,7 @@ class Ladder(_Rung):
         ]
 
 
-def _named(group: Group, ruling: Ruling) -> Ruling:
+def named(group: Group, ruling: Ruling) -> Ruling:
     blame = ruling.blame and replace(ruling.blame, among=group)
     return replace(ruling, message=f"{fold(group)}: {ruling.message}", blame=blame)
 

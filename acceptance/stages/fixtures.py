@@ -12,8 +12,9 @@ from acceptance.measure.collectives import Trial
 from acceptance.readings.nodes import Node
 from acceptance.stages import caveats
 from acceptance.stages.burn_in import BurnIn, UnderLoad
-from acceptance.stages.collectives import AcrossNodes, Alone, EachRail, Rulings
+from acceptance.stages.collectives import AcrossNodes, Alone, Rulings
 from acceptance.stages.context import RunContext
+from acceptance.stages.each_rail import EachRail
 from acceptance.stages.nccl_transport import Choice, Transport
 from acceptance.stages.rdma import Rdma
 from acceptance.stages.stage import Stage

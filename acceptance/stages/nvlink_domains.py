@@ -92,7 +92,7 @@ class OverNvlink(AcrossNodes):
                 yield NvlinkLaunches(step.trial, step.sweep, groups)
 
     def read(self, run: RunContext) -> Rulings:
-        ladder, found = self._ladder(run), []
+        ladder, found = self.ladder(run), []
         rulings = ladder.rulings()
         for group in ladder.groups:
             domain = run.inputs.design.domains[str(run.inputs.design.nodes[group[0].name].domain)]
@@ -110,7 +110,7 @@ class OverNvlink(AcrossNodes):
             return domain_groups(inputs)
         return [trays for trays in domains_in_scope(inputs).values() if len(trays) > 1]
 
-    def _ladder(self, run: RunContext) -> Ladder:
+    def ladder(self, run: RunContext) -> Ladder:
         kind = _InDomains if self.trial.reach == "domain" else _AcrossDomains
         return kind(run, self.trial, self._part(run.inputs.plan), self._groups(run.inputs))
 

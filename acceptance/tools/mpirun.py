@@ -13,6 +13,9 @@ _REQUEST_LINE = re.compile(rf"^{_REQUEST} (\S+) +(.+)\n", re.MULTILINE)
 _PARAMETER = "OMPI_MCA_"
 _OWN_INTERFACE = re.compile(r"(oob_tcp|prte)_if_")
 _PARAMETER_FILES = ("--tune", "-tune", "--am", "-am", "mca_base_param_files")
+_BINDING = re.compile(
+    r"bind-to(?![ =]none\b)|cpu[-_](?:set|list)|cpus[-_]per|rank_?file|-rf |:pe(?:-list)?=", re.I
+)
 _COMPLAINTS = {
     r"Host key verification failed": f"{_SSH_FIX}; add their keys to known_hosts under those, {_OR_RELAY}",
     r"\S+: Permission denied \(.*\)": f"{_SSH_FIX}; give it a key that they accept, {_OR_RELAY}",
@@ -29,6 +32,8 @@ class Host:
     environment: Mapping[str, str]
     prefix: tuple[str, ...] = ()
     """A runtime to start the rank in."""
+    session: str | None = None
+    """A name that only this job has, where others start on the host at the same moment."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,25 @@ def command(
         settings = [f"{name}={value}" for name, value in environment.items()]
         argv += [*equal[0].prefix, "env", *settings, executable, *arguments]
     return argv
+
+
+def binds(site_arguments: Sequence[str]) -> bool:
+    """Each mpirun counts cores from the first, so the bound ranks of several jobs would all be on that."""
+    return bool(_BINDING.search(" ".join(site_arguments)))
+
+
+def own_session(site_arguments: Sequence[str], hosts: Sequence[Host]) -> list[str]:
+    """Return the arguments that give a job a session folder of its own, unless the site has placed them.
+
+    In Open MPI 4, a user's jobs share one on each host, and a job that finds it empty removes it while
+    another is making its own inside. Open MPI 5.0.11 has one for each job, and ignores this.
+    """
+    environment = hosts[0].environment
+    is_placed = any(re.search("tmpdir|session_dir", word) for word in (*site_arguments, *environment))
+    if is_placed or not hosts[0].session:
+        return []
+    folder = f"{environment.get('TMPDIR') or '/tmp'}/acceptance-{hosts[0].session}"
+    return ["--mca", "orte_top_session_dir", folder]
 
 
 def printing_logins(site_arguments: Sequence[str], hosts: Sequence[Host]) -> list[str]:

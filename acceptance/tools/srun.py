@@ -21,6 +21,10 @@ _AS_IF_LOGGED_IN = (
     " case $name in SLURM_JOB_ID | SLURM_LAUNCH_NODE_IPADDR | SLURM_CONF*) ;; *) unset $name;; esac; done;"
     " cd 2> /dev/null; exec "
 )
+# srun takes any start of an option's name that is unique.
+_SOME_CPUS = re.compile(
+    r"--(?:cpu-b(?![a-z]*=none$)|cpus|exa|exclus|hint|threads|cores|sockets|ntasks-per|extra-n)"
+)
 _COMPLAINTS = {
     r"Invalid MPI type.*|.*[Cc]annot (?:find|create context for) mpi.*": "set slurm.mpi; see srun --mpi=list",
     r"unrecognized option '--container.*": "this Slurm lacks Pyxis; give `runtime` another kind",
@@ -67,6 +71,11 @@ def command(
     places = [host.address for host in hosts for _ in range(host.ranks)]
     layout = [f"--nodelist={_in_order(places)}", f"--ntasks={len(places)}", "--distribution=arbitrary"]
     return [*_step(program, job_id, settings), *layout, *container, *start, *arguments]
+
+
+def binds(settings: StepSettings) -> bool:
+    """Steps that overlap and take only some of a node's CPUs may all be given the same ones."""
+    return any(map(_SOME_CPUS.match, settings.step_options))
 
 
 def alone(

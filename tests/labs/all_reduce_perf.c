@@ -3,12 +3,15 @@
  * With NCCL_DEBUG=INFO each rank logs its connections where NCCL would, faster than mpirun reads them.
  * Each rank reports its settings on stderr. With STANDIN_HANG set, each rank does its worst to stay:
  * it ignores SIGTERM, leaves a child in another session, and adds a byte to the file of that name.
+ * With STANDIN_SHARED set to a folder, the job on GPU 1 is slow while one runs on GPU 0.
  */
+#include <fcntl.h>
 #include <mpi.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 struct rank { char host[64]; int pid, device; char settings[512]; };
@@ -32,6 +35,17 @@ static void hang(const char *tally) {
     for (;;) pause();
 }
 
+/* The first job on each GPU waits for the other's, so they hang unless they do run at once. */
+static int has_neighbour(const char *folder, int device) {
+    char own[512], other[512];
+    snprintf(own, sizeof own, "%s/gpu%d", folder, device);
+    snprintf(other, sizeof other, "%s/gpu%d", folder, !device);
+    int is_first = access(own, F_OK);
+    flock(open(own, O_CREAT | O_RDWR, 0600), LOCK_SH);
+    while (access(other, F_OK)) usleep(10000);
+    return is_first || (device && flock(open(other, O_RDWR), LOCK_EX | LOCK_NB));
+}
+
 static void write_log(struct rank *own, int rank, int count) {
     char path[512] = "", *end = path, prefix[128];
     for (const char *c = variable("NCCL_DEBUG_FILE"); *c && end < path + 400; c++) {
@@ -50,17 +64,18 @@ static void write_log(struct rank *own, int rank, int count) {
                 channel, rank, own->device, (rank + 2) % count, own->device, own->device);
 }
 
-static void print_table(struct rank *all, int count, long size, int cycles) {
+static void print_table(struct rank *all, int count, long size, int cycles, double busbw) {
     printf("# nThread 1 nGpus 1 minBytes %ld maxBytes %ld step: 2(factor) warmup iters: 5 iters: 5"
            " agg iters: 1 validation: 1 graph: 0\n#\n# Using devices\n", size, size);
     for (int i = 0; i < count; i++) {
         printf("#  Rank %2d Group  0 Pid %6d on %10s device %2d [0x%02x] NVIDIA H100 80GB HBM3\n",
-               i, all[i].pid, all[i].host, all[i].device, 0x1b + all[i].device);
+               i, all[i].pid, all[i].host, all[i].device, 0x1b + 0x28 * all[i].device);
         fprintf(stderr, "%s|%s\n", all[i].host, all[i].settings);
     }
     puts("#\n#       size         count      type   redop    root     time   algbw   busbw #wrong"
          "     time   algbw   busbw #wrong");
-    double busbw = 90, algbw = busbw * count / (2 * (count - 1)), time_us = size / algbw / 1e3;
+    while (!cycles) fflush(stdout), pause();
+    double algbw = busbw * count / (2 * (count - 1)), time_us = size / algbw / 1e3;
     while (cycles--) {
         printf("%12ld  %12ld     float     sum      -1", size, size / 4);
         for (int place = 0; place < 2; place++) printf("  %7.1f  %6.2f  %6.2f      0", time_us, algbw, busbw);
@@ -85,6 +100,12 @@ int main(int argc, char **argv) {
     MPI_Allgather(&own, sizeof own, MPI_BYTE, all, sizeof own, MPI_BYTE, MPI_COMM_WORLD);
     if (!strcmp(variable("NCCL_DEBUG"), "INFO")) write_log(&own, rank, count);
     if (getenv("STANDIN_HANG")) hang(getenv("STANDIN_HANG"));
-    if (rank == 0) print_table(all, count, atol(option(argc, argv, "-b")), atoi(option(argc, argv, "-N")));
+    if (rank == 0) {
+        const char *shared = getenv("STANDIN_SHARED");
+        int is_endless = shared && atoi(option(argc, argv, "-n")) > 1000000;
+        double busbw = !shared ? 90 : has_neighbour(shared, own.device) && own.device ? 15 : 45;
+        int cycles = is_endless ? 0 : atoi(option(argc, argv, "-N"));
+        print_table(all, count, atol(option(argc, argv, "-b")), cycles, busbw);
+    }
     return MPI_Finalize();
 }

@@ -226,6 +226,32 @@ def test_the_mpi_build_runs_and_no_two_ranks_lines_are_joined(site, runtime, lau
     assert site.leftovers() == []
 
 
+def finds_the_shared_path(site):
+    """The stand-in's rail 1 is slow only while a job really runs on rail 0."""
+    site.write(
+        "plan.yaml", {"name": "rails", "nccl_rails": {"sizes": "1G", "samples": 3, "confirm_samples": 3}}
+    )
+    site.write("envelope.yaml", {"name": "any", "nccl": {"rail": {"all_reduce": {"1G": {"p50": "50%"}}}}})
+    run = site.run(*RUN[:-1], "one_rail")
+    assert [finding["status"] for finding in run.findings("nccl.rail")] == ["pass", "fail"], run.said
+    assert "shared-path" in [cause["kind"] for cause in run.result["causes"]]
+    jobs = [(one.labels["rail"], one.labels.get("beside")) for one in site.evidence("collective")]
+    assert jobs == [(0, [1]), (1, [0]), (1, None), (1, [0])]
+    assert [load.ending for load in site.evidence("neighbour-load")] == ["stopped"]
+
+
+@pytest.mark.parametrize("agent", ["ssh", "relay"])
+def test_the_jobs_of_two_rails_run_at_once_and_leave_nothing(site, agent):
+    site.tools = {"mpirun_agent": agent}
+    site.describe("gpu[01-02]", STANDIN_SHARED=str(site.folder))
+    inventory = json.loads((site.folder / "inventory.yaml").read_text())
+    site.write("inventory.yaml", inventory | {"rails": [r | {"gpu": r["id"]} for r in inventory["rails"]]})
+    finds_the_shared_path(site)
+    sessions = re.findall(r"session_dir (\S+)", " ".join(site.evidence("neighbour-load")[0].command))
+    assert [Path(folder).exists() for folder in sessions] == ([False] if agent == "ssh" else [])
+    assert site.leftovers() == []
+
+
 @contextmanager
 def hanging(site, **plan):
     tally = site.folder / "hanging"

@@ -15,6 +15,7 @@ from tests.bench import Bench, keep_rails
 from tests.labs.conftest import running
 from tests.labs.slurm import SlurmLab
 from tests.labs.slurm import slurm as slurm
+from tests.labs.test_mpirun import finds_the_shared_path
 from tests.labs.workspace import COMMAND, Workspace
 from tests.test_manual import blocks
 
@@ -147,6 +148,13 @@ def test_under_srun_mpi_takes_tcp_and_each_rank_has_its_own_log(site):
     assert not any(
         Path(folder).exists() for folder in re.findall(r"NCCL_DEBUG_FILE=(\S+)/%h", " ".join(launch.command))
     )
+    site.empties()
+
+
+def test_the_steps_of_two_rails_run_at_once(site):
+    site.describe("node[01-02]", environment={"STANDIN_SHARED": str(site.folder)})
+    finds_the_shared_path(site)
+    assert site.launchers() == {"srun"}
     site.empties()
 
 
