@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from acceptance.core.estimates import GROUP_LAUNCH, NODE_LAUNCH
 from acceptance.core.evidence import Evidence
 from acceptance.hardware.profiles import GPU_ORDER, gpu_vendor
 from acceptance.measure import ranks, torch_collectives
@@ -77,6 +78,12 @@ def expected_s(collective: str, sweep: Sweep, busbw_gbyte_s: float = _USUAL_GBYT
     """Of one launch."""
     moved_gbyte = sum(nccl_tests_command.swept_sizes(sweep.sizes_bytes)[0]) * sweep.operations_per_size / 1e9
     return _START_S + moved_gbyte * (2 if collective == "all_reduce" else 1) / busbw_gbyte_s
+
+
+def estimate_s(collective: str, sweep: Sweep, nodes: int, busbw_gbyte_s: float = _USUAL_GBYTE_S) -> float:
+    """Return the time of all a sweep's launches, with a start that earlier runs can correct."""
+    moving_s = sweep.launches * (expected_s(collective, sweep, busbw_gbyte_s) - _START_S)
+    return (GROUP_LAUNCH if nodes > 1 else NODE_LAUNCH).plus(moving_s, sweep.launches)
 
 
 def usual_gbyte_s(collective: str, node_gbps: float, nodes: int, ranks_per_node: int) -> float:
@@ -155,7 +162,7 @@ class Launches:
         trial, build = self.trial, self.groups[0][0].build
         node_gbps = sum(rail.rate or USUAL_RAIL_GBPS for rail in trial.rails(build)) or USUAL_RAIL_GBPS
         usual = usual_gbyte_s(trial.collective, node_gbps, len(self.groups[0]), trial.ranks_per_node(build))
-        return self.sweep.launches * expected_s(trial.collective, self.sweep, usual)
+        return estimate_s(trial.collective, self.sweep, len(self.groups[0]), usual)
 
     def lines(self, inputs: Inputs) -> list[Line]:
         if inputs.design.inventory.tools.collectives == "pytorch":
