@@ -11,16 +11,9 @@ from pathlib import Path
 
 from acceptance.hardware.gpu_vendor import GpuReader
 from acceptance.hardware.profiles import DEFAULT_VENDOR
+from acceptance.remote import packing
 
-_MODULES = (
-    "host",
-    "guardian",
-    "network",
-    "job",
-    "sampler",
-    "brought",
-    "server",
-)  # each after those that it imports
+_MODULES = ("loop", "host", "guardian", "server", "network", "job", "sampler", "brought")
 _packing = threading.Lock()  # or each node's thread would find the cache empty, and pack its own copy
 
 _LOADER = """
@@ -43,7 +36,7 @@ def command(python: str) -> str:
 def probe(frame: str, silence_s: float) -> bytes:
     """Return the one line that `command` reads."""
     with _packing:
-        return f"{_probe_modules()}; package.server.main({frame!r}, {silence_s!r})\n".encode()
+        return f"{_probe_modules()}; import probe.loop; probe.loop.main({frame!r}, {silence_s!r})\n".encode()
 
 
 def gpu_script(reader: GpuReader, action: str) -> str:
@@ -121,7 +114,7 @@ def pod_script(**request: object) -> bytes:
 
 @cache
 def _probe_modules() -> str:
-    return _one_line(_LOADER.format(sources=[(name, _source(name)) for name in _MODULES]))
+    return packing.importable("probe", {name: _source(name) for name in _MODULES})
 
 
 def _source(name: str, package: str = "acceptance.remote.probe") -> str:

@@ -26,7 +26,7 @@ class ProbeError(Exception):
 
 
 class Transport(Protocol):
-    """The operations are the public methods of `probe.server.Probe`."""
+    """The operations are those that `probe.loop` names, and the public methods of `probe.server.Probe`."""
 
     @property
     def identity(self) -> dict[str, Any]: ...

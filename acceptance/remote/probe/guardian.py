@@ -8,10 +8,9 @@ is `PROBE.JOB`, and answers to `PROBE` as well.
 import contextlib
 import json
 import os
-import shutil
 import signal
 import time
-from typing import Dict, Iterable, List, Optional, Set
+from typing import Dict, Iterable, List, Optional, Sequence, Set
 
 MARK = "ACCEPTANCE_MARK"
 # mpirun takes 2 s to end its ranks, or 4 s if they resist, and only then removes its files.
@@ -52,11 +51,14 @@ def kill_marked(mark: str, among: Iterable[int]) -> None:
                 os.kill(pid, signal.SIGKILL)
 
 
-def sweep(marks: Set[str], groups: Iterable[int] = ()) -> None:
+def sweep(marks: Set[str], groups: Sequence[int] = ()) -> None:
     """Ask first: mpirun takes its ranks on other nodes with it only when it is given the time."""
     deadline = time.monotonic() + GRACE_S
+    marked = [pid for pid in all_pids() if marks & marks_of(pid)] if marks else []
+    if not marked and not groups:
+        return
     # The daemon that started a rank has no mark, and waits for minutes if its mpirun has gone silent.
-    daemons = {_mpi_daemon_above(pid) for pid in all_pids() if marks & marks_of(pid)}
+    daemons = set(map(_mpi_daemon_above, marked))
     number = signal.SIGTERM
     while _signal_all(marks, groups, daemons, number) and number != signal.SIGKILL:
         while time.monotonic() < deadline and _signal_all(marks, groups, daemons, 0):
@@ -141,4 +143,6 @@ def _guard(reading: int) -> None:
             held[kind].pop(name, None)
     sweep(set(held["mark"]), list(held["group"].values()))
     for folder in held["folder"]:
+        import shutil  # after the sweep, which must not depend on it
+
         shutil.rmtree(folder, ignore_errors=True)

@@ -2,12 +2,12 @@
 
 The file system root and the speed of the clock come from the environment. Both are reported in the
 greeting, and a run that saw anything but `/` and 1 is never ACCEPTED.
+
+`shutil` and `socket` are imported where they are used, so that a node's first answer does not wait for them.
 """
 
 import fnmatch
 import os
-import shutil
-import socket
 import stat
 import sys
 import time
@@ -54,6 +54,14 @@ def readable(text: str) -> str:
     return os.fsencode(text).decode("utf-8", "replace")
 
 
+def reply(operations: object, name: str, arguments: Dict[str, Any]) -> Dict[str, Any]:
+    """Do one operation, and return its result or its error."""
+    try:
+        return {"result": getattr(operations, name)(**arguments)}
+    except Exception as error:  # noqa: BLE001 - the controller records it
+        return {"error": "{}: {}".format(type(error).__name__, error)}
+
+
 def greeting() -> Dict[str, Any]:
     return {
         "python": "{}.{}.{}".format(*sys.version_info),
@@ -71,6 +79,8 @@ def _way_in() -> List[Optional[str]]:
     words, peer = os.environ.get("SSH_CONNECTION", "").split(), os.environ.get("SLURM_LAUNCH_NODE_IPADDR")
     if words or not peer:  # a pod is told its node's address
         return [[*words[2:3], os.environ.get("ACCEPTANCE_NODE_ADDRESS")][0], [*words[:1], None][0]]
+    import socket
+
     try:
         with socket.socket(socket.AF_INET6 if ":" in peer else socket.AF_INET, socket.SOCK_DGRAM) as unused:
             unused.connect((peer, 9))  # chooses a route, and sends nothing
@@ -96,6 +106,8 @@ def locate(
     programs: List[str], devices: List[str], brought: Optional[Dict[str, str]] = None
 ) -> Dict[str, Any]:
     """A program is a name on PATH or a pattern of paths. `brought` overrides a name, with "" for none."""
+    import shutil
+
     paths: Dict[str, Optional[str]] = dict.fromkeys(programs)
     for program in programs:
         found = _safe_match(program) if program[:1] in "/~" else shutil.which(native(program))
@@ -114,6 +126,8 @@ def locate(
 
 def _safe_match(pattern: str) -> Optional[str]:
     """The last by name, which is mostly the newest. One that any user could have put there is no find."""
+    import shutil
+
     for path in reversed(_matches([os.path.expanduser(pattern)])):
         if shutil.which(path):
             parts = os.path.realpath(path).split("/")

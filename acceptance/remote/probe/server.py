@@ -1,10 +1,9 @@
-"""The probe's main loop: one JSON request per line in, one framed JSON reply per line out."""
+"""The probe's operations that run a tool or hold something on the node."""
 
 import contextlib
 import itertools
 import json
 import os
-import signal
 import sys
 import threading
 import time
@@ -25,12 +24,13 @@ _UNSAMPLED = "it was stopped, since the sampler of the GPUs' temperature had end
 class Probe:
     """Each public method is an operation that the controller can call."""
 
-    def __init__(self, guard: guardian.Guardian) -> None:
+    def __init__(self, guard: guardian.Guardian, starting: threading.Lock) -> None:
+        """`starting` is held while a tool starts, and for good once the probe ends."""
         self._guard = guard
         self._mark = os.urandom(16).hex()
         self._marks = {self._mark}
         self._jobs: Dict[int, Job] = {}
-        self._starting = threading.Lock()
+        self._starting = starting
         self._log_folders: Dict[str, str] = {}
         self._refusal = ""
         self._sampler: Optional[Sampler] = None
@@ -42,11 +42,6 @@ class Probe:
         """The operations on the tools that a run brings are those of `Copy`."""
         return getattr(self._copy, operation)
 
-    greeting = staticmethod(host.greeting)
-    clock = staticmethod(host.clock)
-    slow_clock = staticmethod(host.slow_clock)
-    read = staticmethod(host.read)
-    locate = staticmethod(host.locate)
     claim = staticmethod(network.claim)
     open_beacon = staticmethod(network.open_beacon)
     find_beacon = staticmethod(network.find_beacon)
@@ -79,7 +74,7 @@ class Probe:
 
         def answer(number: int, request: Dict[str, Any]) -> None:
             company = {"arrived": party[number], "party": party} if "waits_at" in request else {}
-            replies[number] = _reply(self, each_operation, dict(request, **company))
+            replies[number] = host.reply(self, each_operation, dict(request, **company))
             party[number].set()  # nobody waits for a job that has ended
 
         threads = [threading.Thread(target=answer, args=one, daemon=True) for one in enumerate(requests)]
@@ -255,64 +250,3 @@ def _has_memory(pid: int) -> bool:
 
 def _never_ran(ending: str, why: str) -> Dict[str, Any]:
     return {"started": time.time(), "ending": ending, "exit_status": None, "stderr": why}
-
-
-def _reply(probe: Probe, operation: str, arguments: Dict[str, Any]) -> Dict[str, Any]:
-    try:
-        return {"result": getattr(probe, operation)(**arguments)}
-    except Exception as error:  # noqa: BLE001 - the controller records it
-        return {"error": "{}: {}".format(type(error).__name__, error)}
-
-
-class _Line:
-    """The channel to the controller."""
-
-    def __init__(self, frame: str) -> None:
-        self.heard = time.monotonic()
-        self.closed = threading.Event()
-        self._frame = frame
-        self._sending = threading.Lock()
-
-    def send(self, message: Dict[str, Any]) -> None:
-        data = memoryview("\n{}{}\n".format(self._frame, json.dumps(message)).encode())
-        with self._sending, contextlib.suppress(OSError):
-            while data:
-                data = data[os.write(1, data[: 1 << 16]) :]
-                # While a long reply drains, no beat can be sent, so the progress has to stand in for one.
-                if data:
-                    self.heard = time.monotonic()
-
-    def listen(self, probe: Probe) -> None:
-        try:
-            for line in sys.stdin.buffer:
-                self.heard = time.monotonic()
-                request = json.loads(line.decode())
-                if request.get("operation") == "quit":
-                    break
-                if request:
-                    threading.Thread(target=self._answer, args=(probe, request), daemon=True).start()
-        finally:
-            self.closed.set()
-
-    def beat(self, every_s: float) -> None:
-        while not self.closed.wait(every_s):
-            self.send({})
-
-    def _answer(self, probe: Probe, request: Dict[str, Any]) -> None:
-        self.send({"id": request["id"], **_reply(probe, request["operation"], request["arguments"])})
-
-
-def main(frame: str, silence_s: float) -> None:
-    guard = guardian.Guardian()
-    line = _Line(frame)
-    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: os._exit(1))  # the guardian takes over
-    probe = Probe(guard)
-    threading.Thread(target=line.listen, args=(probe,), daemon=True).start()
-    threading.Thread(target=line.beat, args=(silence_s / 6,), daemon=True).start()
-    while not line.closed.wait(silence_s / 6) and time.monotonic() - line.heard < silence_s:
-        pass
-    # Held for good: a request that is still under way must not start a tool behind the sweep.
-    probe._starting.acquire(timeout=guardian.GRACE_S)
-    guard.clean_up()
-    os._exit(0)
