@@ -6,8 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
+from acceptance.remote.ssh.watchdog import Watchdog
+
 CHUNK_BYTES = 65536
 TAIL_BYTES = 8192
+
+_WATCHDOG = Watchdog()
 
 
 class Unreachable(Exception):
@@ -63,13 +67,8 @@ class Deadline:
     @contextmanager
     def enforced_by(self, abort: Callable[[], None]) -> Iterator[None]:
         """Call `abort` if the deadline passes in the block, for calls that take no timeout of their own."""
-        timer = threading.Timer(self.left_s, abort)
-        timer.daemon = True
-        timer.start()
-        try:
+        with _WATCHDOG.watching(self._end, abort):
             yield
-        finally:
-            timer.cancel()
 
 
 class Sender:

@@ -15,7 +15,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 
 from acceptance.remote.ssh.channel import Deadline
 from acceptance.remote.ssh.config import Hop, Route
-from acceptance.remote.ssh.process import run
+from acceptance.remote.ssh.known_hosts import bare_keys
 
 # Listing what is understood, rather than what is not, sends the keywords of future releases to ssh.
 _HONOURED = {
@@ -95,9 +95,7 @@ def _listed_host_keys(node: Hop, deadline: Deadline) -> frozenset[tuple[str, str
                 continue
             if path == os.devnull:
                 continue
-            found = run(["ssh-keygen", "-F", name, "-f", path], deadline)
-            entries = [line.split() for line in found.stdout.splitlines() if not line.startswith("#")]
-            if found.stderr or any(len(entry) < 3 or entry[0].startswith("@") for entry in entries):
+            if (listed := bare_keys(path, name, deadline)) is None:
                 return frozenset()
-            keys |= {(entry[1], entry[2]) for entry in entries}
+            keys |= listed
     return frozenset(keys)
