@@ -38,6 +38,7 @@ from acceptance.cli import (
 from acceptance.cli.defaults import InWorkspace
 from acceptance.cli.run_defaults import RunInWorkspace
 from acceptance.core.errors import InputError
+from acceptance.core.garbage import collect_seldom
 
 _BY_JOB: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
     "Commission a cluster": {
@@ -167,6 +168,7 @@ def _dispatch(words: list[str]) -> None:
 
 
 def main() -> None:
+    collect_seldom()
     # A scheduler's SIGTERM or a closed terminal ends a run as tidily as Ctrl-C. Under nohup, SIGHUP stays
     # ignored.
     for number in (signal.SIGTERM, signal.SIGHUP):

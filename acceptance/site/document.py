@@ -9,11 +9,19 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
-from pydantic_core import ErrorDetails
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    GetJsonSchemaHandler,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import CoreSchema, ErrorDetails
 
 from acceptance.core.decoding import text_of
 from acceptance.core.errors import InputError
+from acceptance.site.field_docs import field_docs
 from acceptance.site.tree import UNPRINTABLE, Tree, Unreadable, normal
 from acceptance.site.tree import Place as Place
 
@@ -69,10 +77,19 @@ class Contradiction(ValueError):
 class Model(BaseModel):
     """A part of a site file. Keys may be typed in any letter case."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     allows_empty: ClassVar[bool] = False
     """Whether a file may hold a key with no value. Elsewhere that would drop a limit or a check unseen."""
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        schema, docs = handler(core), field_docs(cls)
+        keys = handler.resolve_ref_schema(schema).get("properties", {})
+        for name, field in cls.model_fields.items():
+            if name in docs and (key := field.alias or name) in keys:
+                keys[key]["description"] = field.description or docs[name]
+        return schema
 
     @model_validator(mode="before")
     @classmethod

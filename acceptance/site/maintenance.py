@@ -39,8 +39,7 @@ class Maintenance(Model):
     format: Format = 1
     cluster: Annotated[str, Field(min_length=1)]
     reason: Annotated[str, Field(min_length=1)]
-    start: datetime
-    """With its zone, such as 2027-01-09T22:00Z."""
+    start: Annotated[datetime, Field(description="With its zone, such as 2027-01-09T22:00Z.")]
     until: datetime
     nodes: hosts.Hosts = ()
     """`all` covers every node and every adapter."""

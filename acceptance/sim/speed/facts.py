@@ -80,7 +80,7 @@ class Hosts:
         return seconds
 
     def _clush(self) -> list[str]:
-        patterns = " ".join(f".{pattern}" for pattern in collector.PATTERNS)
+        patterns = " ".join(f".{pattern}" for pattern in collector.patterns())
         # On one line, since clush spends time on each.
         command = f"cd {shlex.quote(str(self._root))} && grep -sH '' {patterns} | tr '\\n' '\\1'; echo"
         # Not the site's own way to run ssh, which might lead elsewhere.
