@@ -61,7 +61,7 @@ class Gpu(BaseModel):
     uuid: str | None = None
     serial: str | None = None
     vbios: str | None = None
-    pids: tuple[int, ...] = ()
+    pids: tuple[int, ...] | None = ()
     memory_bytes: int | None = None
     ecc_enabled: bool | None = None
     ecc_corrected: int | None = None

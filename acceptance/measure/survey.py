@@ -60,10 +60,13 @@ def claim(node: RemoteNode, holder: str, facts: Iterable[Evidence], force: bool)
     listings = [(evidence, _vendor_of(evidence)) for evidence in facts if evidence.kind == LISTING]
     listed = [(gpu, vendor) for found, vendor in listings for gpu in _gpus_in(found, vendor)]
     if listed and taken.succeeded and not force:
-        if pids := sorted({pid for gpu, _ in listed for pid in gpu.pids}):
+        if pids := sorted({pid for gpu, _ in listed for pid in gpu.pids or ()}):
             return refusal(
                 node.name, f"its GPUs run someone's job (pid {pids[0]}); wait for it, or pass --force"
             )
+        if hidden := [gpu.index for gpu, _ in listed if gpu.pids is None]:
+            said = f"the driver does not show whether GPU {hidden[0]} runs a job"
+            return refusal(node.name, f"{said}; see that the node is idle, and pass --force")
         node.watch_gpus(listed[0][1].reader)
     return taken
 
