@@ -111,7 +111,7 @@ class _Gpu:
         times = self._fields([(field, 0) for field in _SLOWDOWN_TIMES.values()])
         return {bit: ns for bit, ns in zip(_SLOWDOWN_TIMES, times) if ns is not None}  # noqa: B905 - 3.6
 
-    def pids(self) -> List[int]:
+    def pids(self) -> Optional[List[int]]:
         try:
             try:
                 processes = self._get("ComputeRunningProcesses")
@@ -119,8 +119,8 @@ class _Gpu:
             except getattr(self._nvml, "NVMLLibraryMismatchError", ()):
                 processes = self._get("ComputeRunningProcesses_v2")
         except self._nvml.NVMLError:
-            return []  # a lost GPU runs nothing
-        return [process.pid for process in processes or []]
+            return None  # a lost GPU must not end the watch on the others
+        return None if processes is None else [process.pid for process in processes]
 
     def _memory(self) -> Dict[str, Any]:
         remaps = self._get("RemappedRows") or (None, None, self._get("RetiredPagesPendingStatus"), None)

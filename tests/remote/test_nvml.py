@@ -3,13 +3,16 @@
 import json
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from acceptance.hardware.gpus import NvlinkFabric
 from acceptance.hardware.nvidia_listing import read_gpus
 from acceptance.judge import gpu_health
+from acceptance.measure import survey
 from acceptance.readings.vitals import samples_in
 from tests.remote.probing import probed
 
@@ -60,11 +63,21 @@ def test_a_gpu_is_described_and_sampled(ask):
 def test_what_is_not_supported_is_none_and_a_gpu_with_no_thermometer_is_not_kept_under_load(ask):
     described, sampled = ask("NO_SUPPORT", "describe", "sample")
     known = gpus_in(described)[0].model_dump(exclude_none=True, exclude_unset=True)
-    assert set(known) == {"index", "name", "pci", "uuid", "serial", "vbios", "pids"}
+    assert set(known) == {"index", "name", "pci", "uuid", "serial", "vbios"}
     (sample,) = samples_in(sampled)
     assert set(sample.gpus[0].model_dump().values()) == {None}
     assert not sampled.succeeded
     assert "temperature" in sampled.last_words
+
+
+def test_a_gpu_that_hides_its_processes_is_not_taken_for_idle(ask):
+    (described,) = ask("NO_SUPPORT", "describe")
+    taken = replace(described, stdout="null")
+    node = SimpleNamespace(name="node01", ask=lambda *_, **__: taken)
+    refused = survey.claim(node, "us", [described], force=False)
+    assert refused.ending == "refused"
+    assert "does not show whether GPU 0 runs a job" in refused.stderr
+    assert survey.claim(node, "us", [described], force=True) is taken
 
 
 def test_a_lost_gpu_is_reported_beside_the_one_that_works(ask):

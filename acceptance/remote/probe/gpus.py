@@ -30,7 +30,7 @@ def main(reader_source: str, library_source: str, action: str) -> None:
             for line in sample(driver.gpus(), request, _read, _pause):
                 print(json.dumps(line, separators=(",", ":")), flush=True)
         while action == "watch":
-            print(json.dumps(sorted({pid for gpu in driver.gpus() for pid in gpu.pids()})), flush=True)
+            print(json.dumps(sorted({pid for gpu in driver.gpus() for pid in gpu.pids() or ()})), flush=True)
             time.sleep(1)
 
 
