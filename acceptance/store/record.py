@@ -13,7 +13,7 @@ from typing import Any
 from isal import isal_zlib
 
 from acceptance.core.evidence import Evidence, Series
-from acceptance.core.keyed import Keyed
+from acceptance.core.keyed import Keyed, json_by_line
 from acceptance.core.workers import Workers
 from acceptance.store.database import RunEntry, Store
 from acceptance.store.rows import (
@@ -23,7 +23,6 @@ from acceptance.store.rows import (
     batched,
     changed,
     numbered,
-    pack,
     rows_of,
     series_in,
     series_row,
@@ -59,6 +58,10 @@ class Record:
         """While a check runs, whether another is still to come. A loss during that one is not shown yet."""
         self._by_kind: dict[str, dict[str, list[Evidence]]] = {}
         self._texts: dict[str, str] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process that is handed the record reads the store, and nothing that this one remembers."""
+        return vars(self) | vars(Record(self.store, self.run))
 
     def add(self, steps: Iterable[Step], read: Read | None = None) -> list[Series]:
         """Store each step's evidence together with the series that `read` finds in it: all or nothing."""
@@ -135,6 +138,8 @@ class Record:
         return (series_in(metric, *row) for row in self._pages(f"{sql} ORDER BY rowid", (metric,), 0))
 
     def conclude(self, result: Keyed | dict[str, Any], ended: float) -> None:
+        packer = isal_zlib.compressobj(level=1)
+        packed = b"".join([*map(packer.compress, json_by_line(result, allow_nan=True)), packer.flush()])
         rows = [
             (
                 self.run.id,
@@ -150,7 +155,7 @@ class Record:
         with self.store.transaction() as database:
             database.execute(
                 "UPDATE runs SET ended = ?, verdict = ?, result = ? WHERE id = ?",
-                (ended, result["verdict"], pack(result), self.run.id),
+                (ended, result["verdict"], packed, self.run.id),
             )
             database.execute("DELETE FROM distributions WHERE run = ?", (self.run.id,))
             database.executemany(f"INSERT INTO distributions VALUES ({', '.join('?' * 14)})", rows)

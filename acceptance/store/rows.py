@@ -10,7 +10,6 @@ import numpy as np
 from isal import isal_zlib
 
 from acceptance.core.evidence import Evidence, Series
-from acceptance.core.keyed import Keyed
 from acceptance.store.released import problem_of
 
 Step = Sequence[Evidence]
@@ -73,8 +72,8 @@ def changed(evidence: Evidence, **fields: Any) -> Evidence:
     return copy
 
 
-def pack(fields: Keyed | dict[str, Any]) -> bytes:
-    return isal_zlib.compress(json.dumps(fields, default=lambda model: model.by_key()).encode(), 1)
+def pack(fields: dict[str, Any]) -> bytes:
+    return isal_zlib.compress(json.dumps(fields).encode(), 1)
 
 
 def unpack(body: bytes) -> dict[str, Any]:
