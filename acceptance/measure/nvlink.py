@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from acceptance.core.evidence import Evidence
-from acceptance.measure.collectives import NODE_ENVIRONMENT, Collectives, Launches, Trial, expected_s
+from acceptance.measure.collectives import NODE_ENVIRONMENT, Collectives, Launches, Trial, estimate_s
 from acceptance.readings.nodes import Node
 from acceptance.site import design
 from acceptance.site.hosts import fold
@@ -36,7 +36,7 @@ class NvlinkLaunches(Launches):
 
     @property
     def expected_s(self) -> float:
-        return 0.0 if self.confirming else self.sweep.launches * expected_s(self.trial.collective, self.sweep)
+        return 0.0 if self.confirming else estimate_s(self.trial.collective, self.sweep, len(self.groups[0]))
 
     def settings(self, inputs: Inputs, build: design.Build) -> dict[str, str]:
         on_the_rails = super().settings

@@ -5,10 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from acceptance.measure.flows import Round
 from acceptance.run import session
 from acceptance.run.partners import with_partners
 from acceptance.run.scope import narrowed
 from acceptance.site.inputs import Inputs
+from acceptance.stages.catalog import planned_steps
 from tests.bench import Bench
 
 pytestmark = pytest.mark.lab
@@ -56,9 +58,18 @@ def test_one_cable_is_retested_on_its_rail_with_proven_partners(tmp_path):
     assert (
         shlex.join(options_of(cause)) == "--plan revalidate --rail 1 --nodes node03 --partners 'node[01-02]'"
     )
+    unrepaired = run(bench, "revalidate", "node03", rails=[1], partners="node[01-02]")
+    assert [one["id"] for one in unrepaired["causes"]] == [cause["id"]]
+    bench.calls.clear()
     result = retest(bench, cause)
     assert (result["verdict"], result["scope"]["only_rails"]) == ("pass", [1])
     assert {row["state"] for row in result["service"]} == {"fit"}
+    loads = [(node, request["argv"]) for node, _, request in bench.calls if request.get("load")]
+    on_the_rail = [one for one in loads if bench.cluster.model.rail_hca(one[0], 1).name in one[1]]
+    assert {node for node, _ in on_the_rail} == {"node01", "node02", "node03"}
+    assert all({"ls", "topo"} & set(one[1]) for one in loads if one not in on_the_rail)
+    rounds = [step for step in planned_steps(bench.inputs) if isinstance(step, Round)]
+    assert 40 < sum(step.expected_s for step in rounds) <= 60
 
 
 @pytest.mark.parametrize(
