@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
-from numpy.typing import NDArray
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
-Samples = NDArray[np.float64]
+    Samples = NDArray[np.float64]
+else:
+    Samples = Any  # nearly every module imports this one, and NumPy takes 0.1 s
 
 Ending = Literal[
     "exited",  # by itself; see the exit status
