@@ -20,6 +20,8 @@ METHOD = (
     " one simulated node's sysfs, and every answer is compared with the other side's. Both start as new"
     " processes. `clush` runs one `grep` on all hosts at once, gets each answer as one line, and logs in anew"
     " each time, with no ControlMaster. The harness sends its probe and keeps its connections, as in a run."
+    " The hosts run the system's `python3`, which starts the probe sooner if it has the harness's minor"
+    " version. Reading files does not load the part of the probe that runs tools, as a whole run does."
     " A stock OpenSSH 9 gives `ssh` a slower key exchange than paramiko has, so all is measured again with"
     " Curve25519 for both. Each time is the median of 3, with the sides taking turns."
 )
