@@ -16,9 +16,8 @@ from acceptance.judge.collectives import CollectiveRulings
 from acceptance.judge.findings import Blame, Ruling, inconclusive
 from acceptance.judge.grading import MARGINAL, Grade, Graded
 from acceptance.judge.narrowing import Group
+from acceptance.judge.shared_paths import KIND
 from acceptance.store.record import Record
-
-CAUSE = "shared-path"
 
 
 def is_covered(rulings: CollectiveRulings, names: Sequence[str]) -> bool:
@@ -40,21 +39,26 @@ def is_good_only_alone(rulings: CollectiveRulings, nodes: Group) -> bool:
 def neighbours(record: Record, rulings: CollectiveRulings, nodes: Group) -> tuple[int, ...]:
     """Return the other rails of a group's screen, without those whose job broke and so may carry nothing."""
     screen = rulings.attempts(nodes)[0][0].series
-    carried = {
+    broken = {
         one.rail
         for one in record.each_series(screen.metric)
-        if (one.nodes, one.round) == (nodes, screen.round) and one.beside and not one.problem
+        if (one.nodes, one.round) == (nodes, screen.round) and one.problem
     }
-    return tuple(rail for rail in screen.beside if rail in carried)
+    return tuple(rail for rail in screen.beside if rail not in broken)
 
 
 def while_loaded(rails: Sequence[int]) -> str:
-    return f"while rails {listed(rails)} were loaded" if rails[1:] else f"while rail {rails[0]} was loaded"
+    return f"while {_named(rails)} {'were' if rails[1:] else 'was'} loaded"
 
 
 def ruling(alone: CollectiveRulings, loaded: CollectiveRulings, nodes: Group, rails: Sequence[int]) -> Ruling:
     by_itself, attempts = alone.on(nodes), loaded.attempts(nodes)
     screen, *_, last_alone = alone.attempts(nodes)
+    if broken := [rail for rail in screen[0].series.beside if rail not in rails]:
+        gap = f"rail {screen[0].series.rail} beside {_named(broken)}, whose job broke in the screen"
+        by_itself = replace(by_itself, unchecked=(gap,))
+    if not rails:
+        return by_itself
     figures = f"alone, {alone.medians(last_alone)}"
     repeat = loaded.on(nodes) if attempts else inconclusive("unconfirmed", Subject(), "it was not repeated")
     evidence = (*repeat.evidence, *by_itself.evidence)
@@ -62,15 +66,20 @@ def ruling(alone: CollectiveRulings, loaded: CollectiveRulings, nodes: Group, ra
         return replace(repeat, message=f"{repeat.message} {while_loaded(rails)}", evidence=evidence)
     if repeat.status == "fail" and any(map(_is_worse, attempts[-1], last_alone)):
         message = f"{while_loaded(rails)}, {repeat.message}; {figures}"
-        return replace(repeat, message=message, blame=Blame(CAUSE), evidence=evidence)
+        return replace(repeat, message=message, blame=Blame(KIND), evidence=evidence)
     if repeat.status == "inconclusive" and (poor := [one for one in screen if one.breaches]):
         message = f"in the screen of all rails, {alone.faults(poor)}; {figures}; together: {repeat.message}"
         return replace(repeat, message=message, evidence=evidence)
     passed = replace(by_itself, evidence=(*by_itself.evidence, *repeat.evidence))
     if repeat.status == "inconclusive":
-        return replace(passed, unchecked=(f"a doubt from the screen of all rails: {repeat.message}",))
+        gap = f"a doubt from the screen of all rails: {repeat.message}"
+        return replace(passed, unchecked=(*passed.unchecked, gap))
     message = f"{passed.message}; {while_loaded(rails)}, {alone.medians(attempts[-1])}"
     return replace(passed, message=message, marginal=passed.marginal or repeat.status == "fail")
+
+
+def _named(rails: Sequence[int]) -> str:
+    return f"{'rails' if rails[1:] else 'rail'} {listed(rails)}"
 
 
 def _is_worse(loaded: Graded, alone: Graded) -> bool:

@@ -18,7 +18,6 @@ from acceptance.measure.launches import Job, launcher
 from acceptance.measure.steps import Line, around_mpirun, in_runtime, launched
 from acceptance.readings import brought, choices, collectives, nccl_settings, pytorch, readiness
 from acceptance.readings.nodes import Node, Port
-from acceptance.remote.fleet import in_parallel
 from acceptance.remote.probe.job import SCRATCH_FILE
 from acceptance.site import design
 from acceptance.site.hosts import fold
@@ -222,7 +221,7 @@ class Collectives:
         step = self.step(self._trial, self._sweep(groups[0], confirming), designed, confirming)
         self._cluster.progress.begin(step.title, step.expected_s)
         work = [self.prepared(group, number, confirming) for group in groups]
-        self._cluster.keep(in_parallel(lambda run: run(), work), collectives.read_collective)
+        self._cluster.measure(work, collectives.read_collective)
 
     def endless(
         self, nodes: Sequence[Node], kind: str, most_s: float, until: threading.Event

@@ -20,7 +20,7 @@ from acceptance.measure.steps import Line
 from acceptance.readings import collectives, pytorch
 from acceptance.readings.gaps import NoEvidence
 from acceptance.readings.nodes import Node, Port
-from acceptance.remote.fleet import in_background, in_parallel
+from acceptance.remote.fleet import in_background
 from acceptance.remote.launchers import launcher_of
 from acceptance.site import design
 from acceptance.site.hosts import fold
@@ -88,7 +88,7 @@ class Screening:
             placed = replace(trial, lane=Lane(lane, lineup), beside=tuple(r for r in others if r is not None))
             work.append(Collectives(cluster, placed, plan).prepared(nodes, number, confirming=False))
         cluster.progress.begin(self.title, self.expected_s)
-        cluster.keep(in_parallel(lambda run: run(), work), collectives.read_collective)
+        cluster.measure(work, collectives.read_collective)
 
 
 class BesideLoad(Collectives):

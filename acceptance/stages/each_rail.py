@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from acceptance.core.subject import Subject
-from acceptance.judge import rails_together
+from acceptance.judge import rails_together, shared_paths
 from acceptance.judge.collectives import CollectiveRulings
-from acceptance.judge.findings import Blame, Ruling
+from acceptance.judge.findings import Blame
 from acceptance.judge.narrowing import Group, Narrowing
 from acceptance.judge.required import collective_groups
 from acceptance.measure.cluster import Cluster
@@ -16,9 +16,12 @@ from acceptance.readings.nodes import Node
 from acceptance.site import design
 from acceptance.site.inputs import Inputs
 from acceptance.site.plan import Plan
+from acceptance.site.remedies import REMEDIES
 from acceptance.stages.collectives import AcrossNodes, Ladder, Rulings, named, node_sets
 from acceptance.stages.context import RunContext
 from acceptance.stages.stage import Stage, as_designed
+
+_SYMPTOM = "slow-collective"
 
 
 class EachRail(Stage[Callable[[int], Rulings]]):
@@ -100,13 +103,13 @@ class _RailLadder(Ladder):
         return super().narrow([g for g in poor if rulings and not rulings.attempts(g)[-1][0].series.beside])
 
     def on_group(self, rulings: CollectiveRulings, subject: Subject, group: list[Node]) -> Rulings:
-        found, names = super().on_group(rulings, subject, group), {node.name for node in group}
-        for nodes in filter(names.issuperset, rulings.groups):
+        found = super().on_group(rulings, subject, group)
+        runs = list(filter({node.name for node in group}.issuperset, rulings.groups))
+        for nodes in runs:
             if rails_together.is_good_only_alone(rulings, nodes):
                 settled = self._beside_load(rulings, subject, nodes)
-                # A pass on these nodes is replaced, and one on others stands only beside another pass.
-                is_last = all(not names.issuperset(g) for g in _after(nodes, rulings.groups))
-                if is_last or settled[0][1].status != "pass":
+                # As alone, a pass counts only for the last group, and anything else for each.
+                if nodes == runs[-1] or settled[0][1].status != "pass":
                     found = [*settled, *(one for one in found if one[0].node or one[1].status != "pass")]
         return found
 
@@ -114,48 +117,35 @@ class _RailLadder(Ladder):
         """Repeat the attempt while the rails of its screen are loaded, and trace a poor one to a node."""
         run, group = self.judgement, [self.by_name[name] for name in nodes]
         beside = rails_together.neighbours(run.record, alone, nodes)
-        if not beside:
-            return [(subject, named(nodes, alone.on(nodes)))]
-        ladder = _Loaded(run, replace(self.trial, beside=beside), self.plan, [as_designed(run, group)])
-        attempts = ladder.rulings().attempts(nodes)
-        is_fit = any({*group} <= {*fit} for fit in self.fit_groups())
-        if is_fit and (not attempts or attempts[-1][0].series.problem):
-            ladder.measure([group], stages=[True])
-        ruling = named(nodes, rails_together.ruling(alone, ladder.rulings(), nodes, beside))
-        if not (ruling.blame and ruling.blame.kind == rails_together.CAUSE):
+        loaded = _Loaded(run, replace(self.trial, beside=beside), self.plan, [as_designed(run, group)])
+        attempts = loaded.rulings().attempts(nodes)
+        if beside and (not attempts or attempts[-1][0].series.problem) and loaded.fit_groups() == [group]:
+            loaded.measure([group], stages=[True])
+        ruling = named(nodes, rails_together.ruling(alone, loaded.rulings(), nodes, beside))
+        if not (ruling.blame and ruling.blame.kind == shared_paths.KIND):
             return [(subject, ruling)]
-        narrowing, narrowed = ladder.narrow([nodes]), ladder.narrowed.rulings()
-        traced = {name: ladder.with_a_good_node(name, narrowing, narrowed) for name in narrowing.culprits}
-        how = rails_together.while_loaded(beside)
-        culprits = [
-            (
-                Subject(name, subject.rail),
-                self._blamed(replace(one, message=f"{one.message}, {how}"), nodes, name),
-            )
-            for name, one in traced.items()
-            if one.status == "fail" and one.blame and one.blame.kind == "slow-collective"
-        ]
-        symptom = Blame("slow-collective", among=nodes, cleared=tuple(narrowing.cleared))
-        return [
-            (subject, replace(ruling, blame=symptom) if culprits else self._blamed(ruling, nodes)),
-            *culprits,
-        ]
+        narrowing, narrowed, culprits = loaded.narrow([nodes]), loaded.narrowed.rulings(), []
+        for name in narrowing.culprits:
+            one = loaded.with_a_good_node(name, narrowing, narrowed)
+            if one.status == "fail" and one.blame and one.blame.kind == _SYMPTOM:
+                message = f"{one.message}, {rails_together.while_loaded(beside)}"
+                one = replace(one, message=message, blame=self._blame(nodes, name))
+                culprits.append((Subject(name, subject.rail), one))
+        symptom = Blame(_SYMPTOM, among=nodes, cleared=tuple(narrowing.cleared))
+        return [(subject, replace(ruling, blame=symptom if culprits else self._blame(nodes))), *culprits]
 
-    def _blamed(self, ruling: Ruling, among: Group, *nodes: str) -> Ruling:
-        """A shared path that an earlier finding has named makes this one its symptom."""
-        blames = (
-            one.ruling.blame for one in self.judgement.ledger.shortfalls() if one.ruling.status == "fail"
-        )
-        is_known = any(
-            blame and blame.kind == rails_together.CAUSE and blame.nodes in ((), nodes) for blame in blames
-        )
-        kind = "slow-collective" if is_known else rails_together.CAUSE
-        return replace(ruling, blame=Blame(kind, nodes, self.trial.rail, among=among))
+    def _blame(self, among: Group, name: str | None = None) -> Blame:
+        """Where an earlier finding has named the shared path, this one is its symptom."""
+        nodes, rail = (name,) if name else (), self.trial.rail
+        earlier = (f.ruling.blame for f in self.judgement.ledger.shortfalls() if f.ruling.status == "fail")
+        if any(blame and blame.kind == shared_paths.KIND and blame.nodes in ((), nodes) for blame in earlier):
+            return Blame(_SYMPTOM, nodes, among=among)
+        if not name or rail is None:
+            return Blame(shared_paths.KIND, among=among)
+        part = shared_paths.shared_part(self.by_name[name].ports, [rail])
+        order = f"start with {part}. {REMEDIES[shared_paths.KIND].action.removesuffix('.')}"
+        return Blame(shared_paths.KIND, nodes, rail, order=order)
 
 
 class _Loaded(Ladder):
     collectives = BesideLoad
-
-
-def _after(group: Group, groups: list[Group]) -> list[Group]:
-    return groups[groups.index(group) + 1 :]

@@ -14,7 +14,7 @@ from acceptance.stages.context import RunContext
 from acceptance.stages.each_rail import EachRail
 from acceptance.tools import mpirun, srun
 from tests.bench import Bench
-from tests.stages.rig import COLLECTIVE, Rig, running
+from tests.stages.rig import COLLECTIVE, PLAN, Rig, running
 
 CHECK, ONLY = "nccl.rail", "one_rail"
 SHARED = "shared-path:node03/rail1+rail2:30"
@@ -67,7 +67,7 @@ def test_healthy_rails_take_one_job_each_and_keep_the_context_of_a_rail_alone(tm
 def test_a_shared_path_is_repeated_together_and_traced_to_its_node_once(tmp_path, quirks):
     rig = rig_of(tmp_path, SHARED, quirks=quirks)
     outcome = rig.judge(ONLY)
-    assert outcome.causes == [("shared-path", "node03", None, None)]
+    assert outcome.causes == [("shared-path", "node03", 1, None)]
     expected = {(None, 0): "pass", (None, 1): "fail", ("node03", 1): "fail", (None, 2): "pass"}
     assert statuses(outcome) == expected
     assert attempts(rig, 1)[:3] == [(4, [0, 2], False), (4, [], True), (4, [0, 2], True)]
@@ -78,7 +78,16 @@ def test_a_shared_path_is_repeated_together_and_traced_to_its_node_once(tmp_path
     assert statuses(rig.judge(ONLY, resume=True)) == expected
     assert not {kind for _, _, kind in rig.record.catalogue()[len(before) :]} & {"collective"}
     session.run_suites(offline := RunContext(rig.inputs, rig.record), session.selection(ONLY, None))
-    assert [cause.id for cause in causes_of(offline.ledger.entered())] == ["shared-path:node03"]
+    (cause,) = causes_of(offline.ledger.entered())
+    assert (cause.id, cause.action[:15]) == ("shared-path:node03", "Start with the ")
+
+
+def test_a_shared_path_that_bandwidth_has_found_is_no_second_cause(tmp_path):
+    rig = rig_of(tmp_path, SHARED)
+    rig.plan["write_bw"] = PLAN["write_bw"]
+    outcome = rig.judge(f"carries_its_share or {ONLY}")
+    assert [cause[:2] for cause in outcome.causes] == [("shared-path", "node03")]
+    assert (outcome.statuses(CHECK), attempts(rig, 1)) == ({"pass"}, [(3, [0, 2], False)])
 
 
 def test_a_shared_path_that_cannot_be_traced_is_one_cause_for_both_rails(tmp_path):
@@ -122,6 +131,15 @@ def test_a_poor_screen_is_cleared_only_by_a_repeat_beside_loads_that_lasted(tmp_
     outcome = rig.judge(ONLY)
     assert statuses(outcome)[None, 1] == status
     assert said in outcome.said(CHECK)
+
+
+def test_a_poor_screen_whose_neighbour_broke_is_named_as_not_checked(tmp_path):
+    rig = rig_of(tmp_path, nodes=2)
+    rig.on(measuring(1), lambda reply, n: n or slowed(reply, 0.6))
+    rig.on(measuring(2), lambda reply, n: n or reply.update(exit_status=1))
+    ruling = rig.judge(ONLY).rulings(CHECK)[1]
+    assert attempts(rig, 1)[-1] == (2, [0], True)
+    assert ruling.unchecked == ("rail 1 beside rail 2, whose job broke in the screen",)
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,8 @@ def test_the_ladder_pins_ring_and_exact_hca_names(tmp_path):
     launches = [set(argv) for _, argv in rig.commands("mpirun")]
     assert all("NCCL_ALGO=Ring" in argv for argv in launches)
     assert {"NCCL_IB_HCA==mlx5_0:1,mlx5_3:1"} <= launches[0]
-    assert {"NCCL_IB_HCA==mlx5_3:1", "NCCL_TESTS_DEVICE=1", "NCCL_PXN_DISABLE=1"} <= launches[-1]
+    on_rail = {"NCCL_IB_HCA==mlx5_3:1", "NCCL_TESTS_DEVICE=1", "NCCL_PXN_DISABLE=1"}
+    assert sum(on_rail <= argv for argv in launches[1:]) == 1
 
 
 def test_a_build_without_mpi_is_no_pass_and_the_footers_average_is_never_judged(tmp_path):
