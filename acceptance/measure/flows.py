@@ -4,8 +4,10 @@ import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any, cast
 
 import numpy as np
@@ -26,7 +28,7 @@ from acceptance.measure.steps import IfNeeded, Line
 from acceptance.readings import brought, data_direct, flows, nccl_settings, readiness
 from acceptance.readings.gaps import NoEvidence
 from acceptance.readings.nodes import Port
-from acceptance.remote.fleet import in_parallel
+from acceptance.remote.fleet import each_in_parallel
 from acceptance.site import design
 from acceptance.site.inputs import Inputs
 from acceptance.site.inventory import Rdma
@@ -282,8 +284,8 @@ class PerftestTraffic:
             places = ({"rail": rail, "beside": turn.beside(rail)} for rail in turn.rails)
             work.append([self._prepare(turn.pair, place | asked, samples) for place in places])
         self._cluster.progress.begin(step.title, step.expected_s)
-        exchanges = in_parallel(partial(exchange, self._cluster), work)
-        return self._cluster.keep([ends for steps in exchanges for ends in steps], flows.read_flow)
+        with closing(each_in_parallel(partial(exchange, self._cluster), work)) as exchanges:
+            return self._cluster.keep(chain.from_iterable(exchanges), flows.read_flow)
 
     def _on_ready_rails(self, turn: Turn) -> Turn:
         nodes = turn.pair.sender, turn.pair.receiver

@@ -162,7 +162,7 @@ class _Confirmer:
         flows = self.rail.all_flows(end)
         tried = {end.node, *(far_end(flow, end).node for flow in flows)}
         most = _MOST_PARTNERS if self.rail.proven or len(self.leaves) <= _SMALL_LANE else 1
-        if len({far_end(flow, end) for flow in flows if flow.series.confirming}) >= most:
+        if len({far_end(flow, end) for flow in self.rail.counted(end) if flow.series.confirming}) >= most:
             return False
         for candidates in (self._proven_partners(end), self._unproven_partners(end)):
             untried = (node for node in candidates if node not in tried)

@@ -104,7 +104,7 @@ def test_a_faulty_port_never_passes_a_healthy_one_is_never_blamed_alone_and_the_
             assert ruling.status != "pass" or trouble.get(node) in (None, "lost"), (seed, node)
             if ruling.status == "fail":
                 assert faulty & set(ruling.blame.nodes or faulty), (seed, node)
-        assert lane.rounds <= 3 + lane.plan.confirm_rounds
+        assert lane.rounds <= 2 * 3 + lane.plan.confirm_rounds  # a second ring skips a lost node
 
 
 def test_faults_are_named_exactly_while_most_of_the_lane_is_healthy():

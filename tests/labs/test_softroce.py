@@ -120,7 +120,7 @@ def test_a_soak_passes_with_four_queue_pairs_and_the_inventorys_timeout(softroce
     assert all("Number of qps   : 4" in flow.stdout for flow in flows)
 
 
-def test_on_a_discovered_inventory_a_throttled_rail_fails_and_the_other_passes(softroce, site):
+def test_with_both_rails_loaded_at_once_a_throttled_one_is_named_alone(softroce, site):
     site.write("inventory.yaml", site.command("discover", "node[1-2]", "--ssh-config", softroce.ssh_config))
     site.write("plan.yaml", {"name": "short", "write_bw": BANDWIDTH})
     softroce.ssh("node1", "tc qdisc replace dev rail0 root netem rate 6mbit")
@@ -135,6 +135,15 @@ def test_on_a_discovered_inventory_a_throttled_rail_fails_and_the_other_passes(s
     failures = [cause for cause in run.result["causes"] if cause["status"] == "fail"]
     # With two nodes, nothing tells the sender's port from the receiver's.
     assert [(c["kind"], c["nodes"], c["rails"]) for c in failures] == [("slow-port", ["node1", "node2"], [0])]
+
+    clients = [flow for flow in site.evidence("flow") if flow.node == flow.labels["sender"]]
+    for number in (1, 2):
+        both = [flow for flow in clients if flow.labels["round"] == number]
+        assert [(flow.labels["rail"], flow.labels["beside"]) for flow in both] == [(0, [1]), (1, [0])]
+        first_rows, last_rows = ([flow.started + flow.stamps_s[n] for flow in both] for n in (0, -1))
+        assert max(first_rows) < min(last_rows)
+    repeats = [flow for flow in clients if flow.labels["confirming"]]
+    assert {(flow.labels["rail"], len(flow.labels["beside"])) for flow in repeats} == {(0, 0)}
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from acceptance.remote.node import Request
 from tests.remote.probing import probed
 
 ROWS = {"terminal": True, "row_pattern": r"\d", "stop_after_rows": 1000}
@@ -37,6 +38,34 @@ def test_a_job_can_be_awaited_until_its_first_line(node):
 def test_a_tool_whose_rows_stop_is_ended_before_its_deadline(node):
     done = node.run("test", ["sh", "-c", "echo 1; sleep 15"], 3600, row_within_s=0.5, **ROWS)
     assert done.ending == "deadline"
+
+
+def together(node, *scripts, most_s=30):
+    options = ROWS | {"stop_after_rows": 1, "waits_at": ("#bytes", most_s)}
+    return node.run_each("test", [Request(["sh", "-c", script], 30, options) for script in scripts])
+
+
+def test_tools_that_start_together_wait_at_their_heading_for_the_last(node, tmp_path):
+    late = f"sleep 1.5; touch {tmp_path}/ready; echo '#bytes'; echo 1; sleep 60"
+    early = f"echo '#bytes'; sleep 1; test -e {tmp_path}/ready && echo 1 || echo 0; sleep 60"
+    assert [done.stdout.split()[1] for done in together(node, early, late)] == ["1", "1"]
+
+
+def test_no_tool_waits_for_one_that_broke_nor_without_end_for_one_that_hangs(node, tmp_path):
+    waiting = f"echo '#bytes'; sleep 0.3; touch {tmp_path}/went; echo 1; sleep 60"
+    hanging = f"until test -e {tmp_path}/went; do sleep 0.05; done"
+    assert [done.ending for done in together(node, waiting, hanging, most_s=0.2)] == ["stopped", "exited"]
+    assert [done.ending for done in together(node, waiting, "exit 1", most_s=3600)] == ["stopped", "exited"]
+
+
+def test_one_request_that_fails_leaves_the_others_their_answers(node):
+    done = node.run_each("test", [Request(argv, 0, {}) for argv in (["echo", "a"], ["\0"], ["no-such-tool"])])
+    assert [(one.ending, one.exit_status) for one in done] == [
+        ("exited", 0),
+        ("exited", None),
+        ("missing", None),
+    ]
+    assert "null byte" in done[1].stderr
 
 
 def test_ranks_logs_are_taken_once_and_none_outlives_the_probe(tmp_path):
