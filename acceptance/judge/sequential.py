@@ -93,8 +93,8 @@ class SequentialTest:
         each = seen * math.log(share / other_share) + (1 - seen) * math.log((1 - share) / (1 - other_share))
         if _is_tail(bound):  # dips that come in bursts
             own = max(_correlation(one < bound.value) for one in self._all)
-        else:
-            own = _correlation(self.fresh < np.median(self.fresh))
+        else:  # that of the values, from that of their signs, which no outlier can move
+            own = math.sin(math.pi / 2 * _correlation(self.fresh < np.median(self.fresh)))
         return each * effective_samples(len(samples), min(max(self.correlation, own), MOST_CORRELATION))
 
 
@@ -115,6 +115,9 @@ def _faulty_share(bound: Bound) -> float:
 
 
 def _correlation(is_under: NDArray[np.bool_]) -> float:
+    """Return that of each sample with the next, corrected for how a short series understates it."""
     deviations = is_under - is_under.mean()
-    variance = float(deviations @ deviations)
-    return max(float(deviations[1:] @ deviations[:-1]) / variance, 0.0) if variance else 0.0
+    if not (variance := float(deviations @ deviations)):
+        return 0.0
+    seen = float(deviations[1:] @ deviations[:-1]) / variance
+    return min(max(seen + (1 + 3 * seen) / len(deviations), 0.0), 1.0)

@@ -93,6 +93,9 @@ def _check_data_direct(asked: Mapping[str, Any], end: Evidence) -> None:
         )
         raise Invalid(reason, "host-setup", end.node)
     function = perftest_command.data_direct_function(end.stdout)
+    if function and meant["gpus"] and function not in meant["gpus"]:
+        reason = f"{hca} on {end.node} has its Data Direct function at {function}, which is beside no GPU"
+        raise Invalid(f"{reason}; check `rdma_topo topo`", "host-setup", end.node)
     if (gpu := meant["gpus"].get(function, meant["gpu"])) != meant["gpu"]:
         reason = (
             f"{hca} on {end.node} has its Data Direct function beside GPU {gpu}, and the rail map gives it"

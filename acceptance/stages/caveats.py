@@ -14,12 +14,19 @@ from acceptance.stages.context import RunContext
 from acceptance.tools.nccl_tests_command import SMALL_RING_NODES
 
 _LEAST_LAG = 0.01
+_HIDDEN_FUNCTIONS = "which GPU each Data Direct function is beside, since the nodes show no PCIe switch"
 _ONLY_RING = "NVLS tree and SHARP, since collectives across nodes are measured with Ring"
 
 
 def on_data_direct(port: Port, ruling: Ruling) -> Ruling:
     """Bandwidth from host memory can neither pass nor fail a port whose jobs take a wider path."""
     paths = {one.context.get("path") for one in ruling.sampled}
+    if (
+        flows.DATA_DIRECT in paths
+        and data_direct.is_taken(port)
+        and not data_direct.gpus_by_function(port.node)
+    ):
+        return replace(ruling, unchecked=(*ruling.unchecked, _HIDDEN_FUNCTIONS))
     if not paths or flows.DATA_DIRECT in paths or not data_direct.is_taken(port):
         return ruling
     message = (

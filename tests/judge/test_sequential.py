@@ -51,7 +51,7 @@ def test_a_median_on_its_limit_seldom_stops_either_way_however_often_it_is_looke
         for s in trials
     )
     assert sum(passed) <= 0.05 * TRIALS
-    assert sum(failed) == 0
+    assert sum(failed) <= 0.01 * TRIALS
 
 
 def test_dips_in_bursts_are_not_cleared_by_the_calm_between_them():

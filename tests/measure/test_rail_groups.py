@@ -36,7 +36,7 @@ def test_rails_go_at_once_unless_the_design_shares_their_path(tmp_path, text, ex
 
 def test_the_two_planes_of_one_gpu_and_the_two_ports_of_one_card_go_apart(tmp_path):
     assert groups(tmp_path, "platform: hgx-b300") == [EIGHT, list(range(8, 16))]
-    rails = "[{id: 0, hca: a}, {id: 1, hca: a, port: 2}, {id: 2, pci: '0000:18:00.0'}, {id: 3, pci: '0000:18:00.1'}]"
+    rails = "[{id: 0, hca: a}, {id: 1, hca: a, port: 2}, {id: 2, pci: '18:00.0'}, {id: 3, pci: '18:00.1'}]"
     assert groups(tmp_path, f"rails: {rails}") == [[0, 2], [1, 3]]
 
 

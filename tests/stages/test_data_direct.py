@@ -56,6 +56,14 @@ def test_a_rail_map_in_pci_order_is_told_the_right_gpu(tmp_path):
     assert "write `gpu: 1` for that rail" in outcome.said("rdma.bandwidth")
 
 
+def test_a_function_that_is_beside_no_gpu_passes_nothing(tmp_path):
+    rig = trays(tmp_path, nodes=2)
+    edits(rig, "ib_write_bw", r"/0008:03:00\.0", "/0007:03:00.0", "node02")
+    outcome = rig.judge("share")
+    assert outcome.statuses("rdma.bandwidth") == {"inconclusive"}
+    assert "at 0007:03:00.0, which is beside no GPU" in outcome.said("rdma.bandwidth")
+
+
 def test_acs_must_have_the_pattern_and_the_iommu_one_group(tmp_path):
     rig = trays(tmp_path, "acs-on:node01", nodes=4, rails=4)
     edits(rig, "lspci", r"(?<=ACSCtl:\t).*", "SrcValid- ReqRedir- CmpltRedir- UpstreamFwd-", "node02")
