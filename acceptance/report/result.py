@@ -205,7 +205,7 @@ def _unverified(inputs: Inputs) -> Iterator[str]:
 def _cause(cause: Cause, inputs: Inputs, nodes: dict[str, Node], numbers: dict[Any, int]) -> dict[str, Any]:
     blame, layer = cause.blame, cause.remedy.layer
     node = nodes.get(blame.nodes[0]) if len(blame.nodes) == 1 else None
-    rails, hca = [] if cause.remedy.part == "node" else cause.rails, None
+    rails, hca = [] if cause.remedy.part == "node" and not cause.blame.rails else cause.rails, None
     is_resumable = blame.kind in RESUMABLE and not blame.order
     with suppress(NoEvidence):
         hca = next(
