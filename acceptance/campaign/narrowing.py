@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from acceptance.judge import shared_paths
 from acceptance.judge.findings import Finding
 
 # Work on these leaves the chassis closed. The survey and the cluster's part still see the other rails.
@@ -12,6 +13,8 @@ _OF_A_LINK = ("port.", "rdma.", "fabric.cabling")
 
 def is_of_a_link(finding: Finding) -> bool:
     """Tell whether a run on the finding's rail alone measures it as a run on the whole node does."""
+    if finding.ruling.blame and finding.ruling.blame.kind == shared_paths.KIND:
+        return False
     return finding.subject.rail is not None and finding.check.startswith(_OF_A_LINK)
 
 

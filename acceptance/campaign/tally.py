@@ -102,7 +102,7 @@ class Tally:
             is_brief = inputs.part == "survey" or (inputs.part == "waived" and finding.check in _COUNTING)
             if is_brief and ruling.status == "pass":
                 continue
-            if inputs.scope.rails and ruling.status != "fail" and not narrowing.is_of_a_link(finding):
+            if inputs.scope.rails and ruling.status != "fail" and not self._one_rail_can_show(finding):
                 continue
             evidence = tuple(offset + id for id in ruling.evidence)
             entry = Entry(run_id, replace(finding, ruling=replace(ruling, evidence=evidence)))
@@ -129,6 +129,10 @@ class Tally:
                 if old.status == "fail" and new.status != "fail":
                     reason = f"compared with all the campaign's nodes: {new.status}"
                     self.superseded.append(Superseded(earlier, run_id, reason, was_mistaken=True))
+
+    def _one_rail_can_show(self, finding: Finding) -> bool:
+        earlier = self.of_nodes.get(finding.subject.node or "", {}).get((finding.check, finding.subject))
+        return narrowing.is_of_a_link(finding) and (not earlier or narrowing.is_of_a_link(earlier.finding))
 
     def _supersede(self, standing: dict[_Key, Entry], entry: Entry, silence_counts: bool = False) -> None:
         key, ruling = (entry.finding.check, entry.finding.subject), entry.finding.ruling

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 
 from acceptance.core.errors import InputError
+from acceptance.judge import shared_paths
 from acceptance.judge.result import Result, stored_result
 from acceptance.judge.result.findings import FindingRow
 from acceptance.site.inputs import Inputs
@@ -65,6 +66,9 @@ def _failures(result: Result) -> Iterator[OpenFailure]:
     for cause in result.causes:
         failed = [one for n in cause.findings if (one := result.findings[n]).status in ("fail", "waived")]
         failed = [one for one in failed if not _is_waived_symptom(one)] or failed
+        if failed and cause.kind == shared_paths.KIND:  # no finding on some rails has this subject
+            for node in cause.nodes or dict.fromkeys(one.node for one in failed if one.node):
+                yield OpenFailure(result.run_id, node, failed[0].check, f"the rails of {node} together")
         for node in cause.nodes:
             for finding in [one for one in failed if one.node == node] or failed:
                 yield OpenFailure(result.run_id, node, *key_of(finding))

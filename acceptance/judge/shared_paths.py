@@ -23,6 +23,7 @@ from acceptance.readings.nodes import Port
 from acceptance.site.remedies import REMEDIES
 
 KIND = "shared-path"
+"""Only a run on all of a node's rails can show that such a fault is gone."""
 _MOST_TRIES = 3
 
 
@@ -155,7 +156,7 @@ class SharedPaths:
             return self._failure(port, end, fault, rail.best_alone(end), alone)
         if flow := rail.unrepeated(end):
             reason = f"{_told(flow, end)}, and no repeat with those rails settled it"
-            unsettled = inconclusive("unconfirmed", port.subject, reason, flow.series.evidence)
+            unsettled = inconclusive(KIND, port.subject, reason, flow.series.evidence)
             return replace(unsettled, sampled=alone.sampled)
         if flow := rail.between_sound_ends(end):
             note = f"{_told(flow, end)}; both ends did well with others, which leaves the fabric between them"

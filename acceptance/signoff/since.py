@@ -11,6 +11,7 @@ from acceptance.campaign.default import scopes_of
 from acceptance.campaign.vanished import SILENT_ERROR, can_come_and_go
 from acceptance.core.progress import Progress
 from acceptance.core.signatures import Trust
+from acceptance.judge import shared_paths
 from acceptance.judge.open_failures import key_of
 from acceptance.judge.result import Result, stored_result
 from acceptance.judge.result.findings import CauseRow, FindingRow
@@ -99,6 +100,8 @@ class Since:
         for finding in later.findings if can_clear and self._failing else ():
             earlier = self._failing.get(key := key_of(finding))
             is_sound = finding.status in ("pass", "waived") and key not in faults
+            if earlier and later.scope.only_rails and earlier.cause.kind == shared_paths.KIND:
+                continue
             if earlier and is_sound and (is_own or not can_come_and_go(earlier.cause.kind)):
                 del self._failing[key]
         if not is_own:

@@ -71,6 +71,15 @@ def test_a_failure_stands_until_its_node_is_loaded_again_and_the_whole_comes_las
     assert verdict_of(rejudge(Inputs(bench.store.inputs(record.run.id)), record).ledger.findings()) == "pass"
 
 
+def test_a_shared_path_is_tested_again_with_all_the_rails_of_its_node(tmp_path):
+    bench = Bench(tmp_path, "shared-path:node04/rail0+rail1:30", nodes=4, rails=3)
+    assert ("shared-path", "node04", 0) in causes(carry(bench))
+    assert carry(bench)["verdict"] == "fail"
+    assert len({argv[argv.index("-d") + 1] for _, argv in bench.commands("ib_write_bw")}) == 3
+    bench.change(faults=())
+    assert carry(bench)["verdict"] == "pass"
+
+
 def test_a_new_part_in_a_node_that_had_passed_voids_it_and_the_whole(tmp_path):
     bench = Bench(tmp_path, nodes=4, rails=2)
     assert carry(bench)["verdict"] == "pass"

@@ -135,6 +135,18 @@ def test_one_good_rail_does_not_clear_a_failure_on_another(bench):
     assert repaired.standing.word == "Not accepted"
 
 
+def test_rails_that_are_slow_together_are_not_cleared_one_at_a_time(tmp_path):
+    bench = Bench(tmp_path, "shared-path:node03/rail0+rail1:30", nodes=3, rails=2)
+    (plan := tmp_path / "plan.yaml").write_text(PLAN)
+
+    def run(*rails):
+        inputs = Inputs.gather(bench.inventory, str(bench.envelope), str(plan))
+        inputs = narrowed(inputs, bench.store, print, rails=rails)
+        return bench.play(*session.begin(bench.store, inputs))["service"][2]["state"]
+
+    assert [run(), run(0), run(1)] == ["hold", "unknown", "unknown"]
+
+
 def test_a_rail_that_is_slow_on_every_node_is_not_cleared_by_another(tmp_path):
     bench = Bench(tmp_path, "slow-rail:rail1:20", nodes=3, rails=2)
     (plan := tmp_path / "plan.yaml").write_text(PLAN)

@@ -115,5 +115,6 @@ def test_every_pair_is_listed_where_the_plan_asks_for_all_pairs(tmp_path):
     plan = tmp_path / "plan.yaml"
     plan.write_text("name: pairs\nall_pairs: true\nwrite_bw: {size: 64K, samples: 5, confirm_samples: 5}\n")
     steps = catalog.planned_steps(Inputs.gather(bench.inventory, None, str(plan), None))
-    pairs = {frozenset((pair.sender, pair.receiver)) for step in steps for pair in getattr(step, "pairs", ())}
+    turns = [turn for step in steps for turn in getattr(step, "turns", ())]
+    pairs = {frozenset((turn.pair.sender, turn.pair.receiver)) for turn in turns}
     assert len(pairs) == 15
