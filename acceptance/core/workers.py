@@ -57,8 +57,13 @@ class Workers:
         ours, theirs = socket.socketpair()
         with theirs:
             # In a session of its own, Ctrl-C does not reach it. It ends when our end of the socket closes.
-            argv, quiet = [sys.executable, "-c", _START, *sys.path], subprocess.DEVNULL
-            process = subprocess.Popen(argv, stdin=theirs, stdout=quiet, stderr=quiet, start_new_session=True)
+            process = subprocess.Popen(
+                [sys.executable, "-c", _START, *sys.path],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
         self._processes.append(process)
         self._idle.put(ours)
 

@@ -9,7 +9,7 @@ from acceptance.judge.findings import Blame, Ruling
 from acceptance.readings.data_direct import function_beside
 from acceptance.readings.gaps import NoEvidence
 from acceptance.readings.nodes import GpuSlot, Port
-from acceptance.readings.pci import PcieLink, PciTree
+from acceptance.readings.pci import PcieLink
 
 _BESIDE_C2C = "the width of the GPUs' PCIe links: each is x1, which NVIDIA allows where C2C carries the data"
 _ABOVE_DATA_DIRECT = "the PCIe link from the CPU to each Data Direct switch, which carries no rail's data"
@@ -65,7 +65,7 @@ def expect_whole_path(expect: Expectations, port: Port, under_load: Mapping[str,
     """Only the GPU's own link slows when idle, and it is judged apart."""
     assert port.gpu
     node = port.node
-    tree = PciTree({**node.pci.files, **under_load})
+    tree = node.pci.with_links(under_load)
     inside_gpu = tree.path(str(port.gpu.device.pci))[-1 - node.gpu_vendor.own_bridges :]
     to_gpu = tree.hops(str(port.gpu.device.pci))[:-1]
     if port.gpu.device.is_on_c2c and function_beside(port.gpu):

@@ -18,6 +18,7 @@ from acceptance.hardware import profiles
 from acceptance.hardware.gpu_vendor import GpuVendor
 from acceptance.hardware.gpus import LISTING, Gpu, GpuListing
 from acceptance.readings.counters import files_in
+from acceptance.readings.derived import derived
 from acceptance.readings.distances import with_hcas
 from acceptance.readings.gaps import NoEvidence, failure, needs_root
 from acceptance.readings.pci import PcieLink, PciTree
@@ -100,13 +101,21 @@ class Node:
         """Note what another process has parsed from the evidence of that number."""
         self._remembered[number] = value
 
+    def forget(self) -> None:
+        """Free what was parsed. What is `derived` from that goes with `Record.forget`."""
+        self._remembered.clear()
+
+    @derived
+    def _programs(self) -> dict[str, str | None]:
+        return cast(dict[str, str | None], self.read("programs", json.loads)["programs"])
+
     def program(self, name: str) -> str:
-        if path := self.read("programs", json.loads)["programs"].get(name):
+        if path := self._programs.get(name):
             return str(path)
         raise NoEvidence("missing-tool", f"{name} is not installed on {self.name}, or not on its PATH")
 
     def has_program(self, name: str) -> bool:
-        return bool(self.read("programs", json.loads)["programs"].get(name))
+        return bool(self._programs.get(name))
 
     def may_have(self, name: str) -> bool:
         """Return whether it has the program, and False where `has_program` would raise."""
@@ -141,7 +150,7 @@ class Node:
             return short(self.sysfs.hostname)
         return None
 
-    @property
+    @derived
     def sysfs(self) -> Sysfs:
         return self.read("sysfs", _sysfs_in)
 
@@ -155,7 +164,7 @@ class Node:
                 return next(filter(self.sysfs.shows_gpus_of, profiles.GPU_VENDORS), profiles.DEFAULT_VENDOR)
         return profiles.gpu_vendor(self.build.gpus)
 
-    @property
+    @derived
     def gpu_listing(self) -> GpuListing:
         vendor = self.gpu_vendor
         return self.read(LISTING, vendor.read_listing, vendor.listing_source)
@@ -171,7 +180,7 @@ class Node:
             return "the peer memory module"
         return "DMA-BUF" if vendor.has_dmabuf(files) else None
 
-    @property
+    @derived
     def topology(self) -> topo.Topology:
         vendor = self.gpu_vendor
         shown = self.read("topo", vendor.read_topology, " ".join(vendor.topology_command))
@@ -184,13 +193,13 @@ class Node:
     def addresses(self) -> tuple[ip.Address, ...]:
         return self.read("addresses", ip.parse, "ip")
 
-    @property
+    @derived
     def perftest(self) -> perftest_command.Build:
         # Both options exit 1 when all is well.
         texts = self.latest("perftest-version").stdout, self.latest("perftest-help").stdout
         return self.remembered(texts, lambda: perftest_command.Build.read(*texts))
 
-    @property
+    @derived
     def pci(self) -> PciTree:
         return self.read("pci", lambda text: PciTree({**self.sysfs.files, **files_in(text)}))
 
@@ -239,10 +248,14 @@ class Node:
 
     def require_all_gpus(self) -> None:
         """GPUs are numbered by position, so one that is missing makes every number after it wrong."""
-        listing = self.gpu_listing if self.history(LISTING) else None
-        found = len(listing.gpus if listing else self.topology.gpus)
-        if found != self.build.gpu_count or (listing and len(listing.working) != found):
+        if not self._has_all_gpus:
             raise NoEvidence("blocked", f"{self.name} does not have its {self.build.gpu_count} working GPUs")
+
+    @derived
+    def _has_all_gpus(self) -> bool:
+        if self.history(LISTING):
+            return len(self.gpu_listing.gpus) == len(self.gpu_listing.working) == self.build.gpu_count
+        return len(self.topology.gpus) == self.build.gpu_count
 
 
 def _sysfs_in(text: str) -> Sysfs:
@@ -263,7 +276,7 @@ class GpuSlot:
         """The topology calls it this."""
         return f"GPU{self.index}"
 
-    @property
+    @derived
     def device(self) -> Gpu:
         self.node.require_all_gpus()
         return self.node.gpu_listing.gpus[self.index]
@@ -283,7 +296,7 @@ class GpuSlot:
             )
         return PcieLink(device.pcie_max_generation, device.pcie_max_lanes)
 
-    @property
+    @derived
     def links(self) -> dict[str, str]:
         """Return its link to each other GPU."""
         self.node.require_all_gpus()

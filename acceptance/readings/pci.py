@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from acceptance.hardware.profiles import NIC_DRIVERS
 
@@ -46,13 +47,18 @@ class PciTree:
                 if first.isdecimal() and last.isdecimal() and int(first):  # bus 0: it leads nowhere
                     self._buses[address] = range(int(first), int(last) + 1)
 
+    def with_links(self, files: Mapping[str, str]) -> "PciTree":
+        """Return the same tree with a later reading of its links' files."""
+        tree = copy(self)
+        tree.files = {**self.files, **files}
+        return tree
+
     def path(self, address: str) -> list[str]:
         """Return the devices from the root port down to the device itself."""
         if address not in self._above:
             domain, bus, _ = address.split(":")
-            above = [
-                b for b, buses in self._buses.items() if b.startswith(f"{domain}:") and int(bus, 16) in buses
-            ]
+            number, start = int(bus, 16), f"{domain}:"
+            above = [b for b, buses in self._buses.items() if number in buses and b.startswith(start)]
             self._above[address] = sorted(above, key=lambda bridge: self._buses[bridge].start)
         return [*self._above[address], address]
 
@@ -97,16 +103,7 @@ class PciTree:
 
     def link(self, address: str, which: str) -> PcieLink | None:
         """Return the `current` or `max` link, or None where it is unknown, as a virtual function's x0 is."""
-        speed = re.match(r"\d+(?:\.\d+)?", self._file(address, f"{which}_link_speed") or "")
-        lanes = self._file(address, f"{which}_link_width") or ""
-        if (
-            not speed
-            or float(speed[0]) not in _GENERATIONS
-            or not lanes.isdecimal()
-            or not 0 < int(lanes) <= 32
-        ):
-            return None
-        return PcieLink(_GENERATIONS[float(speed[0])], int(lanes))
+        return _link(self._file(address, f"{which}_link_speed"), self._file(address, f"{which}_link_width"))
 
     def capability(self, upper: str, lower: str) -> PcieLink | None:
         ends = [link for link in (self.link(upper, "max"), self.link(lower, "max")) if link]
@@ -130,3 +127,11 @@ class PciTree:
 
     def _file(self, address: str, name: str) -> str | None:
         return self.files.get(f"{_DEVICES}/{address}/{name}")
+
+
+@lru_cache(maxsize=64)
+def _link(speed: str | None, lanes: str | None) -> PcieLink | None:
+    rate = re.match(r"\d+(?:\.\d+)?", speed or "")
+    generation = _GENERATIONS.get(float(rate[0])) if rate else None
+    width = int(lanes) if lanes and lanes.isdecimal() else 0
+    return PcieLink(generation, width) if generation and 0 < width <= 32 else None

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from acceptance.core.subject import Subject
 from acceptance.core.wording import listed
 from acceptance.hardware.nic_driver import NicDriver, QosTool
+from acceptance.readings.derived import derived
 from acceptance.readings.gaps import NoEvidence
 from acceptance.readings.sysfs import HCAS, Gid, Hca, Link
 from acceptance.site.platform import Rail
@@ -34,11 +35,11 @@ class Port:
     def wanted(self) -> str:
         return f"{self.rail.pci or self.rail.hca} port {self.rail.port}"
 
-    @property
+    @derived
     def found(self) -> Hca | None:
         return self.node.sysfs.hca_at(self.rail.pci, self.rail.hca, self.rail.port)
 
-    @property
+    @derived
     def hca(self) -> Hca:
         if hca := self.found:
             return hca
@@ -104,11 +105,11 @@ class Port:
         """Return its folder in sysfs."""
         return f"{HCAS}/{self.hca.name}/ports/{self.rail.port}"
 
-    @property
+    @derived
     def link(self) -> Link:
         return self.hca.ports[self.rail.port]
 
-    @property
+    @derived
     def active_link(self) -> Link:
         """A port that is down still shows a rate, so nothing more is read from one."""
         self.require_supported()

@@ -166,6 +166,10 @@ class BurnIn:
         self.nodes.clear()
         for load, sampled in vitals.slices_in(record, self.stage):
             self.nodes[load.node].add(load, sampled)
+        self.catch_up()
+
+    def catch_up(self) -> None:
+        """Take in the rest after a load, which keeps `nodes` up to date by itself."""
         self.stopped = too_hot(self.judgement.nodes, self.nodes)
         if self.stage == "soak":
             self._read_rails()
@@ -241,12 +245,12 @@ class UnderLoad(Stage[BurnIn]):
         if self._is_soak and found.has_newcomer(nodes):  # which cannot soak its rails alone
             owed_s = dict.fromkeys(nodes, found.seconds)
         load.hold(nodes, owed_s.__getitem__)
-        found.read()
+        found.catch_up()
         # One tool that failed once must not cost a day's soak its verdict.
         left, most_s = found.owed_s(nodes), _MOST_SLICES_MADE_UP * run.inputs.plan.slice
         if short := [node for node in nodes if 0 < left[node] <= most_s and left[node] < found.seconds]:
             load.hold(short, left.__getitem__)
-            found.read()
+            found.catch_up()
         return found
 
     def read(self, run: RunContext) -> BurnIn:

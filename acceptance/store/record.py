@@ -56,6 +56,8 @@ class Record:
         self.run = run
         self.is_ahead: Callable[[str], bool] | None = None
         """While a check runs, whether another is still to come. A loss during that one is not shown yet."""
+        self.until_added: list[tuple[dict[str, Any], str]] = []
+        """Each names a cache and a key, which is taken out of it when evidence is added."""
         self._by_kind: dict[str, dict[str, list[Evidence]]] = {}
         self._texts: dict[str, str] = {}
 
@@ -101,6 +103,12 @@ class Record:
         if kind in _OF_A_LOSS and found and self.is_ahead and self.is_ahead(found[-1].step):
             return found[:-1]
         return found
+
+    def forget(self) -> None:
+        """Free what is held in memory. It is read from the store again if it is asked for."""
+        self._by_kind.clear()
+        self._texts.clear()
+        self._forget_derived()
 
     def evidence(self) -> Iterator[Evidence]:
         return self._select("")
@@ -190,6 +198,13 @@ class Record:
         except BaseException:
             self._by_kind.clear()  # it may hold what was just rolled back
             raise
+        finally:
+            self._forget_derived()
+
+    def _forget_derived(self) -> None:
+        while self.until_added:
+            cache, key = self.until_added.pop()
+            cache.pop(key, None)
 
     def _insert(self, database: sqlite3.Connection, steps: Iterable[Step], rows: Rows) -> None:
         database.executemany("INSERT INTO evidence VALUES (?, ?, ?, ?, ?, ?)", rows.of_evidence)
@@ -225,7 +240,7 @@ class Record:
     def _unpack(self, body: bytes) -> dict[str, Any]:
         try:
             return unpack(body)
-        except isal_zlib.error as error:
+        except isal_zlib.error as error:  # type: ignore[misc]  # its stub makes the class an instance
             raise self.store.damaged(error) from error
 
 

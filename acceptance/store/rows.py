@@ -17,8 +17,9 @@ Read = Callable[[Step], list[Series]]
 Parse = Callable[[Evidence], object]
 """It returns what a check would later parse from that evidence, or None to leave it to the check."""
 
-_BATCH = 256
-"""How many pieces of evidence are worth a message to another process."""
+_BATCH_BYTES = 500_000
+"""So much evidence is worth a message to another process."""
+_BYTES_BESIDE_OUTPUT = 1000
 
 
 @dataclass
@@ -44,7 +45,8 @@ def batched(steps: Iterable[Step]) -> Iterator[list[Step]]:
     size = 0
     for step in steps:
         batch.append(step)
-        if (size := size + len(step)) >= _BATCH:
+        size += sum(len(e.stdout) + len(e.stderr) + _BYTES_BESIDE_OUTPUT for e in step)
+        if size >= _BATCH_BYTES:
             yield batch
             batch, size = [], 0
     if batch:

@@ -75,6 +75,7 @@ _VERSION = re.compile(r"\b[NR]CCL version (?:: )?(\d{1,3}\.\d{1,3}\.\d{1,3})(?![
 _IDS = r"(?::\d{0,5}){0,2}"
 _CANDIDATE = re.compile(rf"\[(\d{{1,3}})\](?:=\{{([^{{}}]*)\}}|([\w.-]+:\d{{1,3}}{_IDS}/(?:IB|RoCE)))")
 _MEMBER = re.compile(rf"(?<![\w.:-])([\w.-]+):(\d{{1,3}}){_IDS}/(IB|RoCE)")
+_USING = re.compile(r"NET/\w+ ?: Using \[")
 _INTERFACE = re.compile(r"\[(\d{1,3})\]([\w.@-]+):")
 _VIRTUAL = re.compile(r"NET/\w+ ?: Made virtual device \[(\d{1,3})\] name=([\w.+-]+) speed=")
 _SETTING = re.compile(r"([NR]CCL_\w+) set by environment to (.*)")
@@ -207,7 +208,7 @@ class _Log:
             self._uses(process, message.removeprefix("Using network "))
         elif message.startswith("NET/Socket : Using ["):
             process.interfaces = {int(index): name for index, name in _INTERFACE.findall(message)}
-        elif re.match(r"NET/\w+ ?: Using \[", message):
+        elif _USING.match(message):
             process.candidates = _candidates(message)
             self.first_candidates = self.first_candidates or process.candidates
             indexes = {candidate.index for candidate in process.candidates}
@@ -250,7 +251,7 @@ class _Log:
 
     def _gpu(self, record: Record, cuda_device: int) -> _Gpu:
         key = record.host, record.pid, cuda_device
-        return self.gpus.setdefault(key, _Gpu(*key))
+        return self.gpus.get(key) or self.gpus.setdefault(key, _Gpu(*key))
 
     def _join(self, gpu: _Gpu, rank: int, world_size: int) -> None:
         if gpu.rank is None or world_size > gpu.world_size:

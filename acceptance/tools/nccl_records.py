@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from acceptance.tools.text import untagged_lines
 
@@ -13,8 +13,7 @@ _PREFIX_END = re.compile(r" \[\d{1,3}\] ")
 _RARITY = 3
 
 
-@dataclass(frozen=True)
-class Record:
+class Record(NamedTuple):
     host: str  # empty for a line that has lost its start
     pid: int
     thread: int
@@ -40,10 +39,10 @@ def records(text: str) -> list[Record]:
     known_ids = {number for record in usual for number in (record.pid, record.thread)}
     for position, record in enumerate(found):
         if whole_name := restored.get((record.host, record.pid)):
-            found[position] = replace(record, host=whole_name)
+            found[position] = record._replace(host=whole_name)
         elif counts[record.host, record.pid] == 1 and {record.pid, record.thread} & known_ids:
             # The start of one process's prefix was joined to the end of another's.
-            found[position] = replace(record, whole="NCCL WARN " in record.message)
+            found[position] = record._replace(whole="NCCL WARN " in record.message)
     return found
 
 

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
@@ -38,7 +39,7 @@ _JSON_LATENCY_TITLES = {
 }
 _SAMPLE = re.compile(r"\s*(\d+), (\S+)\s*")
 _SAMPLES_TITLE = "#, usec"
-_TIDY_SAMPLES = re.compile(rf"\n{_SAMPLES_TITLE}\n((?:[0-9]+, [0-9]{{1,20}}(?:\.[0-9]+|)\n)+)")
+_TIDY_SAMPLES = re.compile(rf"\n{_SAMPLES_TITLE}\n([0-9., \n]*\n)")
 _ERROR = re.compile(
     r"Completion with error|Failed (?:status|to )|Couldn't |Unable to |Unexpected CM event|not found"
     r"|state is Down|Found Incompatibility|mismatch: local|Error occurred|not supported on this GPU"
@@ -365,14 +366,17 @@ def _latency_from_json(fields: dict[str, str]) -> Latency:
 
 
 def _without_tidy_samples(text: str) -> tuple[str, list[float]]:
-    """Nearly every line is a sample, so those up to the first odd line are taken out in one piece."""
+    """Nearly every line is a sample, so a list with nothing odd in it is taken out in one piece."""
     match = _TIDY_SAMPLES.search(text)
     if not match or _SAMPLES_TITLE in "\n".join(untagged_lines(text[: match.start()])):
         return text, []
-    words = match[1].split()
-    if words[::2] != _numbering(len(words) // 2):
-        return text, []
-    return text[: match.start(1)] + text[match.end(1) :], list(map(float, words[1::2]))
+    words, count = match[1].split(), match[1].count("\n")
+    is_tidy = len(words) == 2 * count and match[1].count(" ") == match[1].count(", ") == count
+    if is_tidy and words[::2] == _numbering(count):
+        with suppress(ValueError):
+            if sum(samples := list(map(float, words[1::2]))) < math.inf:
+                return text[: match.start(1)] + text[match.end(1) :], samples
+    return text, []
 
 
 @lru_cache(maxsize=4)

@@ -1,4 +1,11 @@
+import json
+
+from acceptance.core.evidence import Evidence
+from acceptance.readings.nodes import Node
 from acceptance.readings.sysfs import Sysfs
+from acceptance.run import session
+from acceptance.site.inputs import Inputs
+from tests.bench import Bench
 
 PORT = "/sys/class/infiniband/mlx5_0/ports/1"
 
@@ -37,3 +44,17 @@ def test_the_roce_mtu_is_the_largest_that_fits_the_frame():
     frames = {"a": 1500, "b": 4096, "c": 4200, "d": 9000}
     sysfs = Sysfs({f"/sys/class/net/{name}/mtu": str(mtu) for name, mtu in frames.items()})
     assert [sysfs.roce_mtu_bytes(name) for name in "abcde"] == [1024, 2048, 4096, 4096, None]
+
+
+def test_a_ports_facts_follow_a_new_survey(tmp_path):
+    bench = Bench(tmp_path, nodes=2, rails=1)
+    inputs, record = session.begin(bench.store, Inputs.gather(bench.inventory, None, "quick"))
+    (port,) = Node(inputs.nodes[0], record).ports
+    folder = "/sys/class/infiniband/mlx5_0"
+    for state in ("4: ACTIVE", "1: DOWN"):
+        files = {
+            f"{folder}/device/uevent": f"PCI_SLOT_NAME={port.rail.pci}",
+            f"{folder}/ports/1/state": state,
+        }
+        record.add([[Evidence("node01", "sysfs", (), 0.0, stdout=json.dumps(files))]])
+        assert port.link.state == state[3:]

@@ -27,15 +27,15 @@ def record(tmp_path):
 
 
 def test_what_is_held_in_memory_is_what_the_store_gives(record):
-    record.add_measured([[EVIDENCE], [replace(EVIDENCE, node="n2")] * 300], None, None, Workers())
+    record.add_measured([[EVIDENCE], [replace(EVIDENCE, node="n2")] * 600], None, None, Workers())
     anew = Record(record.store, record.run)
-    assert [e.id for e in anew.of_node("n2", "log")] == list(range(2, 302))
+    assert [e.id for e in anew.of_node("n2", "log")] == list(range(2, 602))
     assert all(record.of_node(node, "log") == anew.of_node(node, "log") for node in ("n1", "n2"))
 
 
 def test_ctrl_c_among_the_steps_stores_none_of_them(record):
     def steps():
-        yield [EVIDENCE] * 300
+        yield [EVIDENCE] * 600
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
