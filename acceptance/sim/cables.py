@@ -7,6 +7,7 @@ from acceptance.sim import hardware
 from acceptance.sim.model import Model
 
 _MOST_NODES_UNDER_TWO_SPINES = 7 * hardware.NODES_PER_LEAF  # more would give ports numbers of four digits
+_POD_LEAVES = hardware.POD_GROUPS * hardware.RAILS
 FIRST_UPLINK = hardware.FIRST_UPLINK
 leaf_name = hardware.leaf_name
 
@@ -27,9 +28,17 @@ def leaves(model: Model) -> list[tuple[str, int]]:
 
 
 def spines(model: Model, plane: int = 0) -> list[str]:
-    """A plane has two. In a hall, the planes together have one for each uplink of a leaf."""
-    count = 2 if len(model.names) <= _MOST_NODES_UNDER_TWO_SPINES else model.uplinks // model.machine.planes
+    """A plane has two. In a hall, the planes together have one for each uplink of a leaf.
+
+    A further pod shares half its spines with the one before it, and brings the other half.
+    """
+    count = _spines_of_a_pod(model)
+    count += (len(model.names) - 1) // hardware.NODES_PER_LEAF // hardware.POD_GROUPS * (count // 2)
     return [f"spine-{plane * count + number}" for number in range(1, count + 1)]
+
+
+def _spines_of_a_pod(model: Model) -> int:
+    return 2 if len(model.names) <= _MOST_NODES_UNDER_TWO_SPINES else model.uplinks // model.machine.planes
 
 
 def switches(model: Model, plane: int | None = None) -> list[str]:
@@ -74,14 +83,16 @@ def cable_at(model: Model, end: End) -> str:
 
 def _laid_trunks(model: Model) -> Iterator[tuple[End, End]]:
     for plane in range(model.machine.planes):
-        above = spines(model, plane)
-        per_spine = model.uplinks // len(above)
+        above, width = spines(model, plane), _spines_of_a_pod(model)
+        per_spine = model.uplinks // width
         own = [(leaf, rail) for leaf, rail in leaves(model) if model.plane_of(rail) == plane]
         for number, (leaf, rail) in enumerate(own):
             is_pulled = leaf == leaf_name(0, rail) and model.fault("missing-uplink", None, rail)
+            first_spine = number // _POD_LEAVES * (width // 2)
             for uplink in range(bool(is_pulled), model.uplinks):
                 spine, position = divmod(uplink, per_spine)
-                yield End(leaf, FIRST_UPLINK + uplink), End(above[spine], number * per_spine + position + 1)
+                port = number % (2 * _POD_LEAVES) * per_spine + position + 1
+                yield End(leaf, FIRST_UPLINK + uplink), End(above[first_spine + spine], port)
 
 
 def leaf_end(model: Model, node: str, rail: int) -> End:

@@ -5,6 +5,8 @@ FIRST_UPLINK = NODES_PER_LEAF + 1
 DATA_COUNTERS = ("port_xmit_data", "port_rcv_data")
 SUBNET_MANAGER = ("node01", 0)
 RAILS = 8  # leaves and ports are numbered in rows of so many rails
+POD_GROUPS = 47
+"""So many leaf groups share their spines."""
 SPEEDS = {100: "EDR", 200: "HDR", 400: "NDR", 800: "XDR"}
 """The name of a four-lane link's speed, by its Gb/s."""
 
@@ -28,7 +30,8 @@ def number_of(host: str) -> int:
     if host.startswith("spine"):
         return int(host[6:]) + (600 if int(host[6:]) < RAILS else 980)  # around the leaves
     group, rail = host.removeprefix("leaf-su").split("-rail")
-    return 600 + int(group) * RAILS + int(rail) % RAILS + int(rail) // RAILS * 200
+    first = 600 if int(group) <= POD_GROUPS else 1000  # beyond the spines
+    return first + int(group) * RAILS + int(rail) % RAILS + int(rail) // RAILS * 200
 
 
 def leaf_name(group: int, rail: int) -> str:
