@@ -13,7 +13,8 @@ from typing import Any
 from isal import isal_zlib
 
 from acceptance.core.evidence import Evidence, Series
-from acceptance.core.keyed import Keyed, json_by_line
+from acceptance.core.keyed import Keyed
+from acceptance.core.packed_json import PackedJson
 from acceptance.core.workers import Workers
 from acceptance.store.database import RunEntry, Store
 from acceptance.store.rows import (
@@ -145,9 +146,9 @@ class Record:
         sql = "SELECT rowid, about, samples FROM series WHERE run = ? AND metric = ? AND rowid > ?"
         return (series_in(metric, *row) for row in self._pages(f"{sql} ORDER BY rowid", (metric,), 0))
 
-    def conclude(self, result: Keyed | dict[str, Any], ended: float) -> None:
-        packer = isal_zlib.compressobj(level=1)
-        packed = b"".join([*map(packer.compress, json_by_line(result, allow_nan=True)), packer.flush()])
+    def conclude(self, result: Keyed | dict[str, Any], ended: float, text: PackedJson | None = None) -> None:
+        """`text` is the same result, where the caller has already encoded it."""
+        packed = (text or PackedJson(result)).packed
         rows = [
             (
                 self.run.id,
