@@ -12,7 +12,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from acceptance.core.estimates import BANDWIDTH_START, LATENCY_START
+from acceptance.core.estimates import BANDWIDTH_START, LATENCY_START, RAILS_START
 from acceptance.core.evidence import Evidence, Series
 from acceptance.core.metrics import Metric
 from acceptance.core.wording import counted, listed
@@ -57,9 +57,10 @@ def test_of(settings: Rdma, plan: FlowPlan, rail: int) -> Test:
     )
 
 
-def expected_s(metric: Metric, samples: int) -> float:
+def expected_s(metric: Metric, samples: int, rails: int = 1) -> float:
     if metric.is_bandwidth:
-        return BANDWIDTH_START.plus((samples + flows.WARMUP_ROWS) * perftest_command.ROW_PERIOD_S)
+        start = RAILS_START if rails > 1 else BANDWIDTH_START
+        return start.plus((samples + flows.WARMUP_ROWS) * perftest_command.ROW_PERIOD_S)
     return LATENCY_START.plus(samples * 1e-5)
 
 
@@ -111,7 +112,8 @@ class Round:
 
     @property
     def expected_s(self) -> float:
-        return 0.0 if self.confirming else expected_s(self.metric, self.plan.samples)
+        rails = max((len(turn.rails) for turn in self.turns), default=1)
+        return 0.0 if self.confirming else expected_s(self.metric, self.plan.samples, rails)
 
     def lines(self, inputs: Inputs) -> Iterator[Line]:
         traffic = PlannedTraffic(inputs, inputs.nodes, self.metric, self.plan)
