@@ -43,7 +43,7 @@ def rails_at_once(
     places = (pytorch.place_of(node, pytorch.Use("all_reduce", across_nodes=True)) for node in surveyed)
     is_safe = (
         launcher_of(inventory).shares_nodes
-        # The probe tells a container's processes from a stranger's by their number, which would then vary.
+        # The probe may tell a container's processes from a stranger's only by their number, which would vary.
         and not (inventory.tools.container or any(place and place.is_inside for place in places))
         and len(waves(nodes, inventory.load.nodes_per_rack)) == 1
         # Every rail's ring would leave a rack by the same uplinks.

@@ -96,7 +96,7 @@ class Plan(Model):
     nccl_ladder: CollectivePlan | None = None
     """all_reduce in pairs, and then in racks."""
     nccl_rails: CollectivePlan | None = None
-    """all_reduce on each rail, in a job of its own."""
+    """all_reduce on one rail at a time."""
     nccl_cluster: CollectivePlan | None = None
     """Collectives across all nodes together."""
     all_pairs: bool = False

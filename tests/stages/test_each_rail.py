@@ -63,7 +63,9 @@ def test_healthy_rails_take_one_job_each_and_keep_the_context_of_a_rail_alone(tm
     assert [one.context for one in rig.record.series("nccl.all_reduce.busbw")] == together
 
 
-@pytest.mark.parametrize("quirks", [(), ("no-nccl-tests",)], ids=["nccl-tests", "PyTorch"])
+@pytest.mark.parametrize(
+    "quirks", [(), pytest.param(("no-nccl-tests",), marks=pytest.mark.lab)], ids=["nccl-tests", "PyTorch"]
+)
 def test_a_shared_path_is_repeated_together_and_traced_to_its_node_once(tmp_path, quirks):
     rig = rig_of(tmp_path, SHARED, quirks=quirks)
     outcome = rig.judge(ONLY)
@@ -82,6 +84,7 @@ def test_a_shared_path_is_repeated_together_and_traced_to_its_node_once(tmp_path
     assert (cause.id, cause.action[:15]) == ("shared-path:node03", "Start with the ")
 
 
+@pytest.mark.lab  # slow
 def test_a_shared_path_that_bandwidth_has_found_is_no_second_cause(tmp_path):
     rig = rig_of(tmp_path, SHARED)
     rig.plan["write_bw"] = PLAN["write_bw"]
