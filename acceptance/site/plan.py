@@ -14,7 +14,7 @@ class Sampling(Model):
     samples: Whole = Field(ge=3, le=1_000_000)
     """For each subject, at first."""
     confirm_samples: Whole = Field(ge=3, le=1_000_000)
-    """For a suspect whose breach is marginal or in the tail."""
+    """For a suspect whose breach is marginal or in the tail. `write_bw` stops sooner once it is sure."""
 
     @model_validator(mode="after")
     def _confirms_with_more(self) -> "Sampling":
@@ -28,7 +28,7 @@ class FlowPlan(Sampling):
     size: Size
     """Of each message."""
     confirm_rounds: Whole = Field(12, ge=1, le=100)
-    """The most rounds spent on one rail's suspects. What is still in doubt then is inconclusive."""
+    """The most tests in a row that a port gets, alone and again with its neighbours. A doubt then stays."""
 
 
 class CollectivePlan(Sampling):
@@ -96,7 +96,7 @@ class Plan(Model):
     nccl_ladder: CollectivePlan | None = None
     """all_reduce in pairs, and then in racks."""
     nccl_rails: CollectivePlan | None = None
-    """all_reduce on one rail at a time."""
+    """all_reduce in one job for each rail."""
     nccl_cluster: CollectivePlan | None = None
     """Collectives across all nodes together."""
     all_pairs: bool = False
