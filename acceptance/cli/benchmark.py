@@ -19,6 +19,7 @@ class Row(str, Enum):
     RUNS = "runs"
     OVERHEAD = "overhead"
     HALL = "hall"
+    SCALE = "scale"
     FACTS = "facts"
     START = "start"
 
