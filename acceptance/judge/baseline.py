@@ -145,6 +145,8 @@ class Baseline:
         return f"the baseline has {' and '.join(fewest)}" if fewest else "the baseline lacks it"
 
     def _entry(self, place: _Place, context: Mapping[str, Any]) -> Entry | None:
+        if not self._entries:
+            return None
         metric, _, rail = place
         if own := self._own(place, context):
             return own

@@ -78,12 +78,15 @@ class Expectations:
         if observed is None or observed != observed:  # NaN differs from itself
             raise NoEvidence("tool-error", f"{what} was not measured")
         observed = _shown(observed)
-        message = f"{what} is {observed}" if condition else f"{what} is {observed}; expected {expected}"
-        blame = None if condition else Blame.on(cause or self._cause, self._blamed)
-        ruling = Ruling("pass" if condition else "fail", message, blame, str(observed), str(expected))
-        self.rulings.append(
-            ruling if condition else replace(ruling, observations=(figure or Observation(what, observed),))
-        )
+        if condition:
+            self.rulings.append(_holding(f"{what} is {observed}", observed, str(expected)))
+        else:
+            message, seen = (
+                f"{what} is {observed}; expected {expected}",
+                figure or Observation(what, observed),
+            )
+            blame = Blame.on(cause or self._cause, self._blamed)
+            self.rulings.append(Ruling("fail", message, blame, observed, str(expected), observations=(seen,)))
 
     def fails(self, message: str, cause: str | CauseKind | None = None, *seen: Observation) -> None:
         blame = Blame.on(cause or self._cause, self._blamed)
@@ -229,6 +232,11 @@ class Judge:
 def _shared(value: _T) -> _T:
     """Return one object for equal values, since most findings say the same as their neighbours."""
     return value
+
+
+@lru_cache(maxsize=1024)
+def _holding(message: str, observed: str, expected: str) -> Ruling:
+    return Ruling("pass", message, None, observed, expected)
 
 
 def _distinct(values: list[_T]) -> tuple[_T, ...]:

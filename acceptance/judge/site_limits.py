@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from statistics import median
 from typing import Literal
 
 import numpy as np
@@ -79,7 +80,7 @@ def _against_others(
     inputs: Inputs, baseline: Baseline, metric: Metric, measured: Sequence[Measured]
 ) -> dict[Measured, Graded]:
     # A margin is a share of a figure, so that figure has to be above zero.
-    of_series = {_series(inputs, one): one for one in measured if np.median(one.samples) > 0}
+    of_series = {_series(inputs, one): one for one in measured if median(one.samples.tolist()) > 0}
 
     def margins(series: Series) -> list[BandwidthLimits]:
         found = _limits_on(inputs, metric.name, of_series[series].subject)
@@ -108,14 +109,16 @@ def _rulings(inputs: Inputs, one: Measured, graded: Graded | None) -> list[Rulin
             if figure.unit != metric.unit:
                 rulings.append(_other_unit(f"{metric.name}.{name}", figure, metric.unit, subject))
                 continue
-            applied[name], observed = figure.value, float(np.quantile(samples, quantile_of(name)))
-            is_unsupported = name != "p50" and len(samples) < samples_needed(name)
+            applied[name] = figure.value
+            if sign * (worst_sample - figure.value) <= 0:
+                continue
+            observed = float(np.quantile(samples, quantile_of(name)))
             if sign * (observed - figure.value) > 0:
                 message = f"{name} {metric.show(observed)} is {side} {figure} (the envelope's limit)"
                 seen = (_observed(metric, name, observed),)
                 shown = metric.show(observed), str(figure)
                 rulings.append(Ruling("fail", message, one.blame, *shown, observations=seen))
-            elif is_unsupported and sign * (worst_sample - figure.value) > 0:
+            elif name != "p50" and len(samples) < samples_needed(name):
                 message = f"a sample is {side} {figure}, and {name} needs {samples_needed(name)} samples"
                 rulings.append(inconclusive("unconfirmed", subject, message))
         if not graded and (limits.peers is not None or limits.baseline is not None):
@@ -125,18 +128,18 @@ def _rulings(inputs: Inputs, one: Measured, graded: Graded | None) -> list[Rulin
         seen = (_observed(metric, breach.bound.statistic, breach.observed),)
         rulings.append(Ruling("fail", describe(metric, breach), one.blame, observations=seen))
     names = (*applied, *(graded.applied if graded else ()))
-    median = metric.show(float(np.median(samples)))
+    p50 = metric.show(median(samples.tolist()))
     if not rulings:
         rulings.append(
-            Ruling("pass", f"p50 is {median}", observed=median)
+            Ruling("pass", f"p50 is {p50}", observed=p50)
             if names
-            else inconclusive("no-limit", subject, f"p50 is {median}, but no limit of {metric.name} applies")
+            else inconclusive("no-limit", subject, f"p50 is {p50}, but no limit of {metric.name} applies")
         )
     sampled = Sampled(
         metric.name, samples, _context(inputs, one), applied, graded.baseline_p50 if graded else None,
         applied=names,
     )  # fmt: skip
-    return [*rulings, Ruling("pass", f"p50 is {median}", sampled=(sampled,))]
+    return [*rulings, Ruling("pass", f"p50 is {p50}", sampled=(sampled,))]
 
 
 def _observed(metric: Metric, statistic: str, value: float) -> Observation:

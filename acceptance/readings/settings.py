@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 
 from acceptance.readings import parts
 from acceptance.readings.gaps import NoEvidence
@@ -36,8 +37,13 @@ def _of_port(port: Port) -> Iterator[tuple[str, object]]:
 
 def _sm_lid(devinfo: str, hca: str, port: int) -> int | None:
     place = {}
-    for name, value in re.findall(r"^\s*(hca_id|port|sm_lid):\s+(\S+)", devinfo, re.MULTILINE):
+    for name, value in _fields_in(devinfo):
         place[name] = value
         if name == "sm_lid" and (place.get("hca_id"), place.get("port")) == (hca, str(port)):
             return int(value) if value.isdecimal() else None
     return None
+
+
+@lru_cache(maxsize=1)  # a node's ports ask one after another
+def _fields_in(devinfo: str) -> list[tuple[str, str]]:
+    return re.findall(r"^\s*(hca_id|port|sm_lid):\s+(\S+)", devinfo, re.MULTILINE)
