@@ -81,11 +81,9 @@ class InOrder(Keyed):
         return {key: values[key] for key in self._order if key in values} | values
 
 
-def json_by_line(document: Keyed | dict[str, Any], allow_nan: bool = False) -> Iterator[bytes]:
+def json_by_line(document: Keyed | dict[str, Any]) -> Iterator[bytes]:
     """Yield JSON in pieces, with each row of a list on a line of its own, which suits grep and diff."""
-    encode = json.JSONEncoder(
-        allow_nan=allow_nan, check_circular=False, default=lambda one: one.by_key()
-    ).encode
+    encode = json.JSONEncoder(allow_nan=False, check_circular=False, default=lambda one: one.by_key()).encode
     yield b"{\n"
     for n, (key, value) in enumerate((document if isinstance(document, dict) else document.by_key()).items()):
         yield (b",\n " if n else b" ") + f"{encode(key)}: ".encode()

@@ -12,6 +12,7 @@ from typing import Any
 from acceptance.core.beside import beside
 from acceptance.core.errors import InputError
 from acceptance.core.keyed import json_by_line, takes_dicts
+from acceptance.core.packed_json import PackedJson
 from acceptance.judge.distributions import Pooled
 from acceptance.judge.result import Result
 from acceptance.report import rail_map, seal
@@ -60,14 +61,15 @@ class BundleWriter:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
-    def finish(self, result: Result, inputs: Inputs) -> Path:
+    def finish(self, result: Result, inputs: Inputs, text: PackedJson | None = None) -> Path:
+        """`text` is the same result, where the caller has already encoded it."""
         delivery, record = self._delivery, self._record
         try:
             draft, evidence = self._begun or self._begin()
             samples = self._start(partial(write_samples, draft.path, record, Pooled(result.distributions)))
             inputs = with_first_signer(inputs, delivery)
             pages = _pages(result, inputs, record)
-            digests = write_files(draft.path, [(RESULT, json_by_line(result))])
+            digests = write_files(draft.path, [(RESULT, text or json_by_line(result))])
             digests |= write_files(draft.path, _with_pdf(pages) if delivery.pdf else pages)
             digests |= write_files(draft.path, _input_files(inputs, record))
             manifest = seal.write_manifest(draft.path, digests | samples() | evidence())

@@ -15,6 +15,7 @@ import pytest
 
 from acceptance.core.errors import InputError, StoreError
 from acceptance.core.events import BundleWritten
+from acceptance.core.packed_json import PackedJson
 from acceptance.core.progress import Progress
 from acceptance.core.signatures import Trust
 from acceptance.core.subject import Subject
@@ -151,13 +152,17 @@ def conclude(judgement: RunContext, delivery: Delivery, progress: Progress, keep
     """Write the bundle. Without `keep`, the run's own verdict in the store stays as it is."""
     judgement.inputs = with_replay_inputs(judgement.inputs, judgement.sessions, delivery.allowed_signers)
     with BundleWriter(delivery, judgement.record, judgement.record.run.id) as writer:
-        result = final_result(judgement, delivery.allowed_signers, progress, keep)
+        now = time.time()
+        result = final_result(judgement, delivery.allowed_signers, progress, keep=False, now=now)
+        text = PackedJson(result)
+        if keep:
+            _keep(judgement.record, result, now, progress, text)
         for row in (row for row in result.waivers if row.state != APPLIED):
             progress.say(f"The waiver of {row.check} on {row.subject} is not applied: {row.state}")
         name_remaining_faults(result, progress)
-        folder = writer.finish(result, judgement.inputs)
+        folder = writer.finish(result, judgement.inputs, text)
     if keep:
-        with suppress(StoreError):  # which `final_result` has reported, and which must not cost the verdict
+        with suppress(StoreError):  # which `_keep` has reported, and which must not cost the verdict
             judgement.record.note_bundle(seal.digest_of(folder))
     progress.emit(BundleWritten(result.run_id, result.verdict, str(folder)))
     return Conclusion(result, folder)
@@ -198,11 +203,17 @@ def final_result(
         suite_digests(),
     )
     if keep:
-        try:
-            judgement.record.conclude(result, now)
-        except StoreError as error:
-            progress.say(str(error))
+        _keep(judgement.record, result, now, progress)
     return result
+
+
+def _keep(
+    record: Record, result: Result, now: float, progress: Progress, text: PackedJson | None = None
+) -> None:
+    try:
+        record.conclude(result, now, text)
+    except StoreError as error:
+        progress.say(str(error))
 
 
 @contextmanager
