@@ -3,7 +3,7 @@
 import json
 import secrets
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any
 
 from acceptance.core.beside import beside
 from acceptance.core.errors import InputError
+from acceptance.core.evidence import Series
 from acceptance.core.keyed import json_by_line, takes_dicts
 from acceptance.core.packed_json import PackedJson
 from acceptance.judge.distributions import Pooled
@@ -61,12 +62,15 @@ class BundleWriter:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
-    def finish(self, result: Result, inputs: Inputs, text: PackedJson | None = None) -> Path:
+    def finish(
+        self, result: Result, inputs: Inputs, unstored: Sequence[Series] = (), text: PackedJson | None = None
+    ) -> Path:
         """`text` is the same result, where the caller has already encoded it."""
         delivery, record = self._delivery, self._record
         try:
             draft, evidence = self._begun or self._begin()
-            samples = self._start(partial(write_samples, draft.path, record, Pooled(result.distributions)))
+            pooled = Pooled(result.distributions)
+            samples = self._start(partial(write_samples, draft.path, record, pooled, unstored))
             inputs = with_first_signer(inputs, delivery)
             pages = _pages(result, inputs, record)
             digests = write_files(draft.path, [(RESULT, text or json_by_line(result))])
@@ -125,10 +129,12 @@ class _Draft:
 
 
 @takes_dicts
-def derived_files(result: Result, inputs: Inputs, record: Record) -> Iterator[tuple[str, bytes]]:
+def derived_files(
+    result: Result, inputs: Inputs, record: Record, unstored: Sequence[Series] = ()
+) -> Iterator[tuple[str, bytes]]:
     """Each file that is made from the result. Whoever holds the bundle can make the same bytes again."""
     yield from _pages(result, inputs, record)
-    yield samples_file(record, result.distributions)
+    yield samples_file(record, result.distributions, unstored)
 
 
 def _pages(result: Result, inputs: Inputs, record: Record) -> Iterator[tuple[str, bytes]]:
@@ -155,9 +161,11 @@ def _json_by_line(result: Result | dict[str, Any]) -> bytes:
 
 
 @takes_dicts
-def bundle_files(result: Result, inputs: Inputs, record: Record) -> Iterator[tuple[str, bytes]]:
+def bundle_files(
+    result: Result, inputs: Inputs, record: Record, unstored: Sequence[Series] = ()
+) -> Iterator[tuple[str, bytes]]:
     yield result_file(result)
-    yield from derived_files(result, inputs, record)
+    yield from derived_files(result, inputs, record, unstored)
     yield from recorded_files(inputs, record)
 
 

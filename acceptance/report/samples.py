@@ -1,9 +1,9 @@
-"""`samples.csv`: one row for each stored sample."""
+"""`samples.csv`: one row for each sample."""
 
 import gzip
 import io
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
@@ -15,6 +15,7 @@ from acceptance.core import metrics
 from acceptance.core.evidence import Samples, Series
 from acceptance.core.keyed import takes_dicts
 from acceptance.judge.distributions import Pooled
+from acceptance.judge.findings import Finding
 from acceptance.judge.result import stored_result
 from acceptance.judge.result.findings import Distribution
 from acceptance.report.evidence_files import path_of
@@ -36,23 +37,48 @@ _folded = lru_cache(maxsize=1 << 14)(fold)  # the same pairs come again on every
 
 
 @takes_dicts
-def samples_file(record: Record, distributions: Iterable[Distribution] | None = None) -> tuple[str, bytes]:
+def samples_file(
+    record: Record, distributions: Iterable[Distribution] | None = None, unstored: Sequence[Series] = ()
+) -> tuple[str, bytes]:
     """Return its name and content.
 
     The distributions say which samples are pooled. By default they are those of the run's stored result.
     """
     if distributions is None:
         distributions = stored.distributions if (stored := stored_result(record)) else ()
-    name, pieces = _in_pieces(record, Pooled(distributions))
+    name, pieces = _in_pieces(record, Pooled(distributions), unstored)
     return name, b"".join(pieces)
 
 
-def write_samples(folder: Path, record: Record, pooled: Pooled) -> Digests:
-    return write_files(folder, [_in_pieces(record, pooled)])
+def write_samples(folder: Path, record: Record, pooled: Pooled, unstored: Sequence[Series]) -> Digests:
+    return write_files(folder, [_in_pieces(record, pooled, unstored)])
 
 
-def _in_pieces(record: Record, pooled: Pooled) -> tuple[str, Iterable[bytes]]:
-    chunks, head, size = _chunks(record, pooled), [], 0
+def unstored_series(record: Record, findings: Iterable[Finding]) -> list[Series]:
+    """Return the samples that checks read straight from the evidence, such as a disk's rates."""
+    stored = set(record.metrics())
+    return [
+        Series(
+            metric=sampled.metric,
+            nodes=(finding.subject.node,) if finding.subject.node else sampled.nodes,
+            rail=finding.subject.rail,
+            round=0,
+            confirming=False,
+            long=False,
+            context=sampled.context,
+            ceiling=None,
+            samples=sampled.samples,
+            problem=None,
+            evidence=finding.ruling.evidence[-1:],
+        )
+        for finding in findings
+        for sampled in finding.ruling.sampled
+        if sampled.metric not in stored
+    ]
+
+
+def _in_pieces(record: Record, pooled: Pooled, unstored: Sequence[Series]) -> tuple[str, Iterable[bytes]]:
+    chunks, head, size = _chunks(record, pooled, unstored), [], 0
     for chunk in chunks:
         head.append(chunk)
         if (size := size + len(chunk)) > MOST_PLAIN_BYTES:
@@ -79,10 +105,11 @@ def same_once_unpacked(path: Path, packed: bytes) -> bool:
         return False
 
 
-def _chunks(record: Record, pooled: Pooled) -> Iterator[bytes]:
+def _chunks(record: Record, pooled: Pooled, unstored: Sequence[Series]) -> Iterator[bytes]:
     yield csv_line(_COLUMNS)
     paths = {id: path_of(id, node, kind) for id, node, kind in record.catalogue()}
-    found = (one for metric in record.metrics() for one in record.each_series(metric) if len(one.samples))
+    stored = (one for metric in record.metrics() for one in record.each_series(metric))
+    found = (one for one in chain(stored, unstored) if len(one.samples))
     for number, series in enumerate(found, 1):
         evidence = paths[series.evidence[0]] if series.evidence else None
         cells = [number, *_about(series), evidence, int(series in pooled), None]
@@ -103,7 +130,7 @@ def _about(series: Series) -> list[object]:
     is_pair = series.metric.startswith("rdma.") and len(series.nodes) == 2
     return [
         series.metric,
-        metrics.named(series.metric).unit,
+        metrics.named(series.metric, series.context).unit,
         _folded(series.nodes),
         *(series.nodes if is_pair else (None, None)),
         series.rail,

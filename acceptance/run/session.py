@@ -35,6 +35,7 @@ from acceptance.report.bundle import BundleWriter
 from acceptance.report.delivery import Delivery
 from acceptance.report.node_history import with_node_history
 from acceptance.report.result import build_result
+from acceptance.report.samples import unstored_series
 from acceptance.run import timings
 from acceptance.run.fixtures import Checks, shipped_suites, suite_digests
 from acceptance.run.following import name_remaining_faults
@@ -160,7 +161,8 @@ def conclude(judgement: RunContext, delivery: Delivery, progress: Progress, keep
         for row in (row for row in result.waivers if row.state != APPLIED):
             progress.say(f"The waiver of {row.check} on {row.subject} is not applied: {row.state}")
         name_remaining_faults(result, progress)
-        folder = writer.finish(result, judgement.inputs, text)
+        unstored = unstored_series(judgement.record, judgement.ledger.findings())
+        folder = writer.finish(result, judgement.inputs, unstored, text)
     if keep:
         with suppress(StoreError):  # which `_keep` has reported, and which must not cost the verdict
             judgement.record.note_bundle(seal.digest_of(folder))

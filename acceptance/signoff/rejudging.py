@@ -21,7 +21,7 @@ from acceptance.judge.replay_inputs import ReplayInputs, Session, replay_inputs_
 from acceptance.judge.result import Result
 from acceptance.report import seal
 from acceptance.report.bundle import bundle_files
-from acceptance.report.samples import same_once_unpacked
+from acceptance.report.samples import same_once_unpacked, unstored_series
 from acceptance.report.signers import unconfirmed_first_signer
 from acceptance.run import session
 from acceptance.run.fixtures import suite_digests
@@ -107,7 +107,9 @@ def _repeat(bundle: Bundle, allowed_signers: Path, store: Store, found: Rejudged
         found.notes, found.faults = notes + found.notes, faults + found.faults
     elif is_comparable:
         found.faults += _differences(bundle.result, result.to_dict())
-        found.faults += _other_files(bundle.folder, bundle_files(result, judgement.inputs, judgement.record))
+        unstored = unstored_series(judgement.record, judgement.ledger.findings())
+        files = bundle_files(result, judgement.inputs, judgement.record, unstored)
+        found.faults += _other_files(bundle.folder, files)
     else:
         found.faults.append(f"it claims {bundle.stated.verdict}, and this judge finds {result.verdict}")
     return record

@@ -1,0 +1,17 @@
+import json
+
+from acceptance.report.evidence_files import from_file
+from tests.report.exports import table
+from tests.stages.test_server import OWN, Site
+
+
+def test_the_export_has_the_rates_that_each_finding_rests_on(tmp_path):
+    site = Site(tmp_path, "missing-dimm:node01", nodes=3)
+    result = site.run(str(tmp_path / "plan.yaml"), OWN)
+    rows = table((site.bundle / "samples.csv").read_bytes())
+    assert len(rows) == sum(d["n"] for d in result["distributions"])
+    assert {(row["metric"][:7], row["unit"], row["pooled"]) for row in rows} == {("server.", "GB/s", "0")}
+    retested = [row for row in rows if row["nodes"] == "node01" and "part=numa0" in row["context"]]
+    (path,) = {row["evidence"] for row in retested}
+    printed = json.loads(from_file((site.bundle / path).read_bytes()).stdout)["gbyte_s"]
+    assert ([float(row["value"]) for row in retested], len(retested)) == (printed, 9)
