@@ -56,21 +56,21 @@ def build_result(
     exclusions: Sequence[str] = (),
     sections: Mapping[str, object] | None = None,
     suites: Mapping[str, str] | None = None,
+    is_last: bool = False,
 ) -> model.Result:
     """Build the whole result, its standing included.
 
     `sections` has, by the name of a field of `Result`, what the stages add: `timelines`, `rail_map`,
     `fabric`, `detectable_drop`, `campaign` and `drills`. `suites` has the digest of each shipped suite.
+    `is_last` says that nobody will read the nodes afterwards, so their memory can go to the result's rows.
     """
     inventory, files = inputs.design.inventory, inputs.files
     ruled = ledger.findings()
-    facts = {node.name: identity(node) for node in nodes if inputs.waivers}
-    parts = parts_in(facts, (sections or {}).get("rail_map"))
+    facts = {node.name: identity(node) for node in nodes}
+    parts = parts_in(facts, (sections or {}).get("rail_map")) if inputs.waivers else {}
     findings, waivers = waive(ruled, inputs, record.run.id, allowed_signers, now, parts, record.run.harness)
     signature = files.get(f"{ENVELOPE}.sig")
     approval = signatures.check(files.get(ENVELOPE, b""), signature, "acceptance-envelope", allowed_signers)
-    distributions = distributions_of(findings, record)
-    paths = {id: path_of(id, node, kind) for id, node, kind in record.catalogue()}
     numbers = {
         (finding.check, finding.subject): n
         for n, finding in enumerate(findings)
@@ -90,6 +90,15 @@ def build_result(
     conditions, bars = [*account.sentences("condition"), *exclusions], account.sentences("bar")
     retirements = retirements_in(inputs, allowed_signers)
     bars = [*bars, *retirement_bars(retirements)]
+    cause_rows = [_cause(cause, inputs, by_name, numbers) | {"retest": retest(cause)} for cause in causes]
+    node_rows = [node_entry(node, facts[node.name]) for node in nodes]
+    unrequired = list(not_required(inputs, nodes))
+    if is_last:
+        record.forget()
+        for node in nodes:
+            node.forget()
+    distributions = distributions_of(findings, record)
+    paths = {id: path_of(id, node, kind) for id, node, kind in record.catalogue()}
     fields = {
         "format": FORMAT,
         "run_id": record.run.id,
@@ -115,19 +124,19 @@ def build_result(
         "not_checked": [
             *exclusions,
             *(gap.sentence for gap in account.gaps),
-            *not_required(inputs, nodes),
-            *_uncompared(inputs, distributions, by_name),
+            *unrequired,
+            *_uncompared(inputs, distributions, facts),
             *retirement_lines(retirements),
             *_unverified(inputs),
         ],
         "limits": [_limit(use) for use in account.limits],
         "owners": inventory.owners.model_dump(exclude_none=True),
         "checklist": checklist,
-        "causes": [_cause(cause, inputs, by_name, numbers) | {"retest": retest(cause)} for cause in causes],
+        "causes": cause_rows,
         "checks": _checks(findings, ledger, account.left_out),
         "findings": [_finding(finding, paths) for finding in findings],
         "distributions": distributions,
-        "nodes": [node_entry(node) for node in nodes],
+        "nodes": node_rows,
         "drills": [],
         "timelines": {},
         **(sections or {}),
@@ -180,9 +189,9 @@ def _scope(inputs: Inputs) -> dict[str, Any]:
 
 
 def _uncompared(
-    inputs: Inputs, distributions: Sequence[dict[str, Any]], nodes: dict[str, Node]
+    inputs: Inputs, distributions: Sequence[dict[str, Any]], facts: Mapping[str, dict[str, str]]
 ) -> Iterator[str]:
-    if not (approved := baseline.Baseline(inputs.files, lambda name: identity(nodes[name]))):
+    if not (approved := baseline.Baseline(inputs.files, facts.__getitem__)):
         if not any(name.startswith(RETIREMENTS) for name in inputs.files):
             yield "Change since a baseline: none has been approved for this cluster."
         return
@@ -275,7 +284,8 @@ def _finding(finding: Finding, paths: dict[int, str]) -> FindingRow:
     )
 
 
-def node_entry(node: Node) -> dict[str, Any]:
+def node_entry(node: Node, facts: dict[str, str] | None = None) -> dict[str, Any]:
+    """`facts` is its identity, where the caller has that already."""
     connections = [evidence.labels for evidence in node.history("probe") if evidence.labels]
     return {
         "name": node.name,
@@ -283,7 +293,7 @@ def node_entry(node: Node) -> dict[str, Any]:
         "platform": node.build.name,
         "host_key": connections[-1]["host_key"] if connections else None,
         "host_key_newly_trusted": any(connection["newly_trusted"] for connection in connections),
-        "facts": identity(node) | settings(node),
+        "facts": (facts or identity(node)) | settings(node),
     }
 
 

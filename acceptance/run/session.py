@@ -154,7 +154,9 @@ def conclude(judgement: RunContext, delivery: Delivery, progress: Progress, keep
     judgement.inputs = with_replay_inputs(judgement.inputs, judgement.sessions, delivery.allowed_signers)
     with BundleWriter(delivery, judgement.record, judgement.record.run.id) as writer:
         now = time.time()
-        result = final_result(judgement, delivery.allowed_signers, progress, keep=False, now=now)
+        result = final_result(
+            judgement, delivery.allowed_signers, progress, keep=False, now=now, is_last=True
+        )
         text = PackedJson(result)
         if keep:
             _keep(judgement.record, result, now, progress, text)
@@ -187,6 +189,7 @@ def final_result(
     progress: Progress,
     keep: bool = True,
     now: float | None = None,
+    is_last: bool = False,
 ) -> Result:
     """Build the run's result, and with `keep` put it in the store."""
     now = time.time() if now is None else now
@@ -203,6 +206,7 @@ def final_result(
         judgement.exclusions,
         sections,
         suite_digests(),
+        is_last,
     )
     if keep:
         _keep(judgement.record, result, now, progress)

@@ -11,7 +11,7 @@ def test_the_export_has_the_rates_that_each_finding_rests_on(tmp_path):
     rows = table((site.bundle / "samples.csv").read_bytes())
     assert len(rows) == sum(d["n"] for d in result["distributions"])
     assert {(row["metric"][:7], row["unit"], row["pooled"]) for row in rows} == {("server.", "GB/s", "0")}
-    retested = [row for row in rows if row["nodes"] == "node01" and "part=numa0" in row["context"]]
+    retested = [row for row in rows if row["nodes"] == "node01" and "part=numa1" in row["context"]]
     (path,) = {row["evidence"] for row in retested}
     printed = json.loads(from_file((site.bundle / path).read_bytes()).stdout)["gbyte_s"]
     assert ([float(row["value"]) for row in retested], len(retested)) == (printed, 9)
