@@ -52,7 +52,8 @@ def figures(folder: Path) -> Iterator[Figure]:
     quick, revalidate, retest = runs["quick"], runs["revalidate"], runs["the retest"]
     yield Figure(f"`quick`, {NODES} nodes, in real time", quick.wall_s, 90, "s", _beside(released["quick"]))
     what = f"`revalidate`, {NODES} nodes"
-    basis = f"{revalidate.wall_s - revalidate.traffic_s:.0f} s beyond its traffic; {_beside(released['revalidate'])}"
+    beyond_s = revalidate.wall_s - revalidate.traffic_s
+    basis = f"{beyond_s:.0f} s beyond its traffic; {_beside(released['revalidate'])}"
     yield Figure(f"{what}, the release's checks", revalidate.wall_s, 230, "s", basis)
     yield Figure(
         f"{what}, all checks", first.wall_s, None, "s", "also compute, order, BMCs, memory and disks"
