@@ -77,6 +77,19 @@ def test_the_first_round_may_help_to_pass_but_never_to_fail():
     assert SequentialTest(all_dips, 0, [all_dips], all_dips).odds_of_breaking(TAIL) < 0
 
 
+@pytest.mark.parametrize(("dips", "is_settled"), [(2, True), (3, False)])
+def test_it_takes_three_dips_to_show_a_burst(dips, is_settled):
+    first = np.repeat([1.0, -1.0, 1.0], [10, dips, 20 - dips])
+    odds = SequentialTest(np.ones(60), 0, [first], first).odds_of_keeping(TAIL)
+    assert (odds >= sequential.STOPS_TO_PASS_AT) == is_settled
+
+
+def test_a_slow_partner_in_the_first_round_is_no_burst_of_dips():
+    depth, slow = Bound("p5", 96.5, "", 98), np.repeat([97.0, 96.0, 97.0], 10)
+    assert SequentialTest(np.full(60, 100.0), 0, [slow]).odds_of_keeping(depth) == math.inf
+    assert SequentialTest(np.full(60, 100.0), 0, [slow]).odds_of_keeping(Bound("p5", 96.5, "")) < 1
+
+
 @pytest.mark.parametrize(
     ("samples", "most", "lengths"),
     [(30, 300, [30] * 10), (12, 120, [47, 47, 26]), (5, 20, [20]), (90, 90, [90])],
