@@ -134,9 +134,11 @@ class _Confirmer:
         for flow in rail.poor:
             if not any(end in rail.blamed for end in ends_of(flow)):
                 self._follow_up(flow)
+        met_the_blamed = {far_end(flow, end) for end in rail.blamed for flow in rail.all_flows(end)}
         for node in self.leaves:
             for end in ends_at(node):
-                if end not in rail.blamed and not rail.counted(end):
+                is_open = end not in rail.proven or end in met_the_blamed
+                if is_open and end not in rail.blamed and not rail.counted(end):
                     self._test(end, long=any(map(needs_length, rail.all_flows(end))))
         return self.pairs
 
@@ -184,11 +186,11 @@ class _Confirmer:
 
     def _rank(self, node: str) -> tuple[bool, bool, str | None]:
         """One that makes the pair use host memory comes last, as that would not try the path to the GPU."""
-        return (
-            node not in self._from_gpu,
-            any(end in self.rail.suspects for end in ends_at(node)),
-            self.leaves[node],
-        )
+        return node not in self._from_gpu, node in self._suspects, self.leaves[node]
+
+    @cached_property
+    def _suspects(self) -> set[str]:
+        return {end.node for end in self.rail.suspects}
 
     @cached_property
     def _from_gpu(self) -> set[str]:
