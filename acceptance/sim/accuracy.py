@@ -1,31 +1,34 @@
-"""The accuracy benchmark: which trials are run, and how they are scored."""
+"""The accuracy benchmark: its trials run on all cores, and are scored as tables."""
 
 import math
+import multiprocessing
+import signal
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
-from random import Random
+from functools import partial
 from statistics import fmean, median
+from typing import Any
 
-from acceptance.sim.accuracy_trial import Outcome, Place, Testbed
-from acceptance.sim.model import Model, Spec
+from acceptance.core.errors import InputError
+from acceptance.core.garbage import collect_seldom
+from acceptance.sim.accuracy_cases import FAULTY, HEALTHY, Case
+from acceptance.sim.accuracy_trial import Outcome, Place
 
 NOISE_KINDS = ("gaussian", "student-t", "ar1")
-NOISE, SPREAD = 0.01, 0.003
-MOST_FAULTS = 5
+TABLES = FAULTY | HEALTHY
+LEGEND = (
+    "Three figures in a cell are for Gaussian, Student-t and AR(1) noise. A bound is exact, one-sided at 95%,"
+    " and that of the worst of the three."
+)
 
-_SLIGHT = "slow-port:3"
-_MIXED = (_SLIGHT, "slow-port:5", "slow-port:20", "slow-port:50", "jittery-port:6", "jittery-port:45")
-_SIZES = (*(f"slow-port:{n}" for n in (1, 2, 2.5, 3, 5, 10)), "jittery-port:3", "jittery-port:6")
-_NOISY_SIZES = tuple(f"slow-port:{n}" for n in (3, 5, 10, 20))
-
-# For each kind of noise, by the number of nodes.
-_HEALTHY_TRIALS = {16: 300, 128: 100, 1024: 300}
-_FAULTY_TRIALS = {16: 400, 128: 100, 1024: 15}
-_NOISY_TRIALS = {16: 200, 128: 30, 1024: 10}
-_SIZE_TRIALS = {128: 10}
+_FOUND = ("Fault", "Nodes", "Planted", "Failed", "Named", "Named, at least", "Common rule", "Seconds")
+_ALARMS = ("Case", "Nodes", "Runs", "Did not pass", "At most", "Common rule", "Detectable drop", "Seconds")
+_CHUNKS = 16  # for each worker
 
 Row = Sequence[str]
+_Map = Callable[[Callable[[int], Outcome], range], Iterator[Outcome]]
 
 
 @dataclass(frozen=True)
@@ -37,26 +40,115 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Rate:
-    hits: int
-    total: int
+class Benchmark:
+    """Each trial has a seed of its own, so the figures depend on neither the workers nor the other rows."""
 
-    @classmethod
-    def of(cls, results: Sequence[bool]) -> "Rate":
-        return cls(sum(results), len(results))
+    seed: int
+    effort: float = 1.0
+    """Scales the number of trials."""
+    sizes: tuple[int, ...] = ()
+    """Only the rows with so many nodes."""
+    only: tuple[str, ...] = ()
+    """Only these tables."""
+    workers: int = 1
 
-    @property
-    def interval(self) -> tuple[float, float]:
-        """Clopper and Pearson's, at 95%. It stays honest at none and at all."""
-        return _lower_bound(self.hits, self.total), 1 - _lower_bound(self.total - self.hits, self.total)
+    def tables(self) -> Iterator[Table]:
+        return self._tables(self._chosen())
 
-    def __str__(self) -> str:
-        low, high = self.interval
-        return f"{self.hits}/{self.total} ({100 * low:.1f}-{100 * high:.1f}%)"
+    def _tables(self, chosen: dict[str, list[Case]]) -> Iterator[Table]:
+        with _pool(self.workers) as each:
+            for name, cases in chosen.items():
+                header, score = (_ALARMS, _alarms) if name in HEALTHY else (_FOUND, _found)
+                yield Table(name, header, map(partial(self._row, each, score), cases))
+
+    def _chosen(self) -> dict[str, list[Case]]:
+        if unknown := [name for name in self.only if name not in TABLES]:
+            raise InputError(f"there is no table {unknown[0]!r}; choose from {', '.join(TABLES)}")
+        tables = {name: TABLES[name] for name in self.only or TABLES}
+        sizes = sorted({case.nodes for cases in tables.values() for case in cases})
+        if others := set(self.sizes) - set(sizes):
+            choices = ", ".join(map(str, sizes))
+            raise InputError(f"--nodes: there are no trials at {min(others)} nodes; choose from {choices}")
+        return {
+            name: [case for case in cases if case.nodes in (self.sizes or sizes)]
+            for name, cases in tables.items()
+        }
+
+    def _row(self, each: _Map, score: Callable[[Case, list[list[Outcome]]], Row], case: Case) -> Row:
+        numbers = range(math.ceil(case.trials * self.effort))
+        under_way = [each(partial(case.trial, self.seed, kind), numbers) for kind in NOISE_KINDS]
+        by_kind = [list(trials) for trials in under_way]
+        seconds = _cell(by_kind, lambda trials: round(fmean(t.seconds or 0 for t in trials)))
+        return case.name, f"{case.nodes:,}", *score(case, by_kind), seconds if by_kind[0][0].seconds else "-"
 
 
-def _lower_bound(hits: int, total: int) -> float:
-    """The rate at which so many hits or more would be seen one time in 40."""
+@contextmanager
+def _pool(workers: int) -> Iterator[_Map]:
+    if workers == 1:
+        yield map
+        return
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _begin_worker)
+    try:
+        yield lambda trial, numbers: pool.map(
+            trial, numbers, chunksize=1 + len(numbers) // (_CHUNKS * workers)
+        )
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _begin_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it at once, and with no traceback
+    collect_seldom()
+
+
+def _found(case: Case, by_kind: list[list[Outcome]]) -> Row:
+    def among(trial: Outcome, places: frozenset[Place] | None) -> int:
+        found = [part.is_among(places or frozenset()) for part in trial.planted]
+        return sum(found) if case.counts_each_fault else all(found)
+
+    def named(trials: Sequence[Outcome]) -> int:
+        return sum(named_each(t) if case.counts_each_fault else t.named == t.planted for t in trials)
+
+    total = sum(len(trial.planted) if case.counts_each_fault else 1 for trial in by_kind[0])
+    common = _cell(by_kind, lambda trials: sum(among(t, t.common_failed) for t in trials))
+    return (
+        str(total),
+        _cell(by_kind, lambda trials: sum(among(t, t.failed) for t in trials)),
+        _cell(by_kind, named),
+        f"{math.floor(1000 * least_rate(min(map(named, by_kind)), total)) / 10}%",
+        "-" if by_kind[0][0].common_failed is None else common,
+    )
+
+
+def named_each(trial: Outcome) -> int:
+    """Count the faults that have exactly their cause. Any other cause spoils one, unless it already has."""
+    missed = {node for part in trial.planted - trial.named for node in part.nodes}
+    strays = [part for part in trial.named - trial.planted if missed.isdisjoint(part.nodes)]
+    return max(len(trial.planted & trial.named) - len(strays), 0)
+
+
+def _alarms(case: Case, by_kind: list[list[Outcome]]) -> Row:
+    def alarms(trials: Sequence[Outcome]) -> int:
+        return sum(trial.verdict != "pass" for trial in trials)
+
+    runs, is_bandwidth = len(by_kind[0]), case.stage == "bandwidth"
+    most = 1 - least_rate(runs - max(map(alarms, by_kind)), runs)
+    common = _cell(by_kind, lambda trials: sum(bool(t.common_failed) for t in trials))
+    drop = max(median(t.detectable_drop or math.nan for t in trials) for trials in by_kind)
+    return (
+        str(runs),
+        _cell(by_kind, alarms),
+        f"{math.ceil(1000 * most) / 10}%",
+        *((common, f"{drop:.1%}") if is_bandwidth else ("-", "-")),
+    )
+
+
+def _cell(by_kind: list[list[Outcome]], figure: Callable[[Sequence[Outcome]], Any]) -> str:
+    return ", ".join(str(figure(trials)) for trials in by_kind)
+
+
+def least_rate(hits: int, total: int) -> float:
+    """Return Clopper and Pearson's bound: the rate that gives so many hits or more one time in 20."""
     if not hits:
         return 0.0
     ways = {k: math.lgamma(total + 1) - math.lgamma(k + 1) - math.lgamma(total - k + 1) for k in range(hits)}
@@ -64,109 +156,5 @@ def _lower_bound(hits: int, total: int) -> float:
     for _ in range(30):
         p = (low + high) / 2
         fewer = sum(math.exp(w + k * math.log(p) + (total - k) * math.log1p(-p)) for k, w in ways.items())
-        low, high = (p, high) if fewer > 0.975 else (low, p)
+        low, high = (p, high) if fewer > 0.95 else (low, p)
     return low
-
-
-@dataclass(frozen=True)
-class Benchmark:
-    seed: int
-    effort: float = 1.0
-    """Scales the number of trials."""
-    sizes: tuple[int, ...] = (16, 128, 1024)
-
-    def tables(self) -> list[Table]:
-        cost = ("Samples a port", "Seconds a rail")
-        scores = ("Detected", "Named exactly", "Common rule: detected", "Common rule: named", *cost)
-        alarms = ("Runs that did not pass", "Common rule", "Detectable drop", *cost)
-        found = (*NOISE_KINDS, "Common rule")
-        where = ("Nodes", "Noise")
-        noisy = "with five times the noise"
-        return [
-            Table("One port 3% slow", (*where, *scores), self._faulty(lambda random: [_SLIGHT])),
-            Table("Two to five faults", (*where, *scores), self._faulty(_several)),
-            Table("Ports detected, by fault", ("Nodes", "Fault", *found), self._by_size(_SIZES, 1)),
-            Table(f"Ports detected {noisy}", ("Nodes", "Fault", *found), self._by_size(_NOISY_SIZES, 5)),
-            Table(f"Healthy, {noisy}", (*where, *alarms), self._healthy(_NOISY_TRIALS, 5, 1)),
-            Table(f"Healthy, {noisy} and spread", (*where, *alarms), self._healthy(_NOISY_TRIALS, 5, 5)),
-            Table("Healthy", (*where, *alarms), self._healthy(_HEALTHY_TRIALS, 1, 1)),
-        ]
-
-    def _faulty(self, choose: Callable[[Random], list[str]]) -> Iterator[Row]:
-        for nodes, count in self._counts(_FAULTY_TRIALS):
-            for kind in NOISE_KINDS:
-                trials = self._trials(Spec(nodes, noise=NOISE, noise_kind=kind, spread=SPREAD), count, choose)
-                rates = (
-                    [_places(t) <= t.failed for t in trials],
-                    [t.named == t.planted for t in trials],
-                    [_places(t) <= t.common_failed for t in trials],
-                    [_places(t) == t.common_named for t in trials],
-                )
-                yield str(nodes), kind, *(str(Rate.of(rate)) for rate in rates), *_cost(trials)
-
-    def _by_size(self, faults: Sequence[str], noisier: int) -> Iterator[Row]:
-        for nodes, count in self._counts(_SIZE_TRIALS):
-            for fault in faults:
-                specs = [Spec(nodes, noise=NOISE * noisier, noise_kind=k, spread=SPREAD) for k in NOISE_KINDS]
-                by_kind = [self._trials(spec, count, _five_of(fault)) for spec in specs]
-                ours = [[place in t.failed for t in trials for place in _places(t)] for trials in by_kind]
-                common = [
-                    place in t.common_failed for trials in by_kind for t in trials for place in _places(t)
-                ]
-                yield str(nodes), f"{fault}%", *(str(Rate.of(rate)) for rate in (*ours, common))
-
-    def _healthy(self, counts: dict[int, int], noisier: int, wider: int) -> Iterator[Row]:
-        for nodes, count in self._counts(counts):
-            for kind in NOISE_KINDS:
-                spec = Spec(nodes, noise=NOISE * noisier, noise_kind=kind, spread=SPREAD * wider)
-                trials = self._trials(spec, count, lambda random: [])
-                rates = [t.verdict != "pass" for t in trials], [bool(t.common_failed) for t in trials]
-                drop = median(t.detectable_drop or math.nan for t in trials)
-                yield str(nodes), kind, *(str(Rate.of(rate)) for rate in rates), f"{drop:.1%}", *_cost(trials)
-
-    def _counts(self, counts: dict[int, int]) -> list[tuple[int, int]]:
-        return [(nodes, math.ceil(n * self.effort)) for nodes, n in counts.items() if nodes in self.sizes]
-
-    def _trials(self, spec: Spec, count: int, choose: Callable[[Random], list[str]]) -> list[Outcome]:
-        # With more noise than that, healthy ports truly break the floors, which is no false alarm.
-        testbed = _testbed(spec.nodes, floors=spec.noise <= NOISE)
-        outcomes = []
-        for number in range(count):
-            key = (self.seed, spec.nodes, spec.noise, spec.noise_kind, spec.spread, number)
-            faults = choose(Random(repr(key)))
-            random = Random(repr((key, faults)))
-            planted = spec._replace(faults=_plant(faults, spec, random), seed=random.getrandbits(63))
-            outcomes.append(testbed.trial(planted))
-        return outcomes
-
-
-_testbed = cache(Testbed)
-
-
-def _several(random: Random) -> list[str]:
-    return random.choices(_MIXED, k=random.randint(2, MOST_FAULTS))
-
-
-def _five_of(fault: str) -> Callable[[Random], list[str]]:
-    return lambda random: [fault] * MOST_FAULTS
-
-
-def _plant(faults: Sequence[str], spec: Spec, random: Random) -> tuple[str, ...]:
-    """Half of the time they crowd eight neighbours on one rail, so that faulty ports meet each other."""
-    nodes, rails = Model(spec).names, list(Model(spec).rails)
-    if random.random() < 0.5:
-        first = random.randrange(len(nodes) - 7)
-        nodes, rails = nodes[first : first + 8], [random.choice(rails)]
-    ports = random.sample([f"{node}/rail{rail}" for node in nodes for rail in rails], len(faults))
-    return tuple(fault.replace(":", f":{port}:") for fault, port in zip(faults, ports, strict=True))
-
-
-def _places(trial: Outcome) -> set[Place]:
-    return {(node, blame.rail) for blame in trial.planted for node in blame.nodes}
-
-
-def _cost(trials: Sequence[Outcome]) -> Row:
-    return (
-        f"{fmean(t.samples_per_port for t in trials):.0f}",
-        f"{fmean(t.seconds_per_rail for t in trials):.0f}",
-    )
