@@ -5,17 +5,14 @@ from typing import Annotated
 
 import typer
 
-from acceptance.core.errors import InputError
-
 benchmark = typer.Typer(help="Measure the harness itself, on the simulator.", no_args_is_help=True)
-
-_SIZES = (16, 128, 1024)
 
 
 class Row(str, Enum):
     """By the name of its module in `sim.speed`."""
 
-    ROUNDS = "rounds"
+    BANDWIDTH = "bandwidth"
+    ROUNDS = "rounds"  # its name in release 0.1.0
     RUNS = "runs"
     OVERHEAD = "overhead"
     HALL = "hall"
@@ -26,25 +23,30 @@ class Row(str, Enum):
 
 @benchmark.command()
 def accuracy(
-    nodes: Annotated[
-        list[int] | None, typer.Option(help="Only this size: 16, 128 or 1024. Repeatable.")
+    tables: Annotated[
+        list[str] | None,
+        typer.Argument(
+            help="Only these: slow-port, faults, stages, platforms, healthy or healthy-others.",
+            show_default=False,
+        ),
     ] = None,
+    nodes: Annotated[list[int] | None, typer.Option(help="Only the rows of this size. Repeatable.")] = None,
     effort: Annotated[float, typer.Option(min=0.001, max=1000, help="Scales the number of trials.")] = 1.0,
     seed: Annotated[int, typer.Option(help="The same seed gives the same figures.")] = 1,
+    workers: Annotated[int | None, typer.Option(min=1, help="Processes. By default, one a core.")] = None,
 ) -> None:
     """Print how often planted faults are found and named, and healthy runs failed, as Markdown.
 
-    It takes about 15 minutes of one core.
+    All tables take about 20 minutes of CPU time.
     """
-    import gc
+    import os
 
-    from acceptance.sim.accuracy import Benchmark
+    from acceptance.sim.accuracy import LEGEND, Benchmark
 
-    if others := set(nodes or ()) - set(_SIZES):
-        raise InputError(f"--nodes: there are no trials at {min(others)} nodes; choose from 16, 128 and 1024")
-    gc.set_threshold(200_000)  # a large trial keeps that many objects alive, and scanning them frees none
-    print(f"Simulated, with seed {seed}. In brackets, 95% confidence intervals.")
-    for table in Benchmark(seed, effort, tuple(nodes or _SIZES)).tables():
+    workers = workers or len(os.sched_getaffinity(0))
+    chosen = Benchmark(seed, effort, tuple(nodes or ()), tuple(tables or ()), workers).tables()
+    print(f"Simulated, with seed {seed}. {LEGEND}")
+    for table in chosen:
         for number, row in enumerate(table.rows):
             if number == 0:
                 print(f"\n### {table.title}\n\n| {' | '.join(table.header)} |\n{'|---' * len(table.header)}|")
@@ -72,7 +74,7 @@ def speed(
         "| What | Target | Measured | Outcome | From | Load before |\n|---|---|---|---|---|---|", flush=True
     )
     methods, missed, void = [], [], []
-    for row in dict.fromkeys(rows or Row):
+    for row in dict.fromkeys(Row.BANDWIDTH if row is Row.ROUNDS else row for row in rows or Row):
         module, load = import_module(f"acceptance.sim.speed.{row.value}"), os.getloadavg()[0]
         methods.append(f"- `{row.value}`: {module.METHOD}")
         try:
