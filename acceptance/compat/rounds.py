@@ -20,6 +20,8 @@ class Traffic(Protocol):
 
 
 class _RailByRail:
+    control_samples = 0
+
     def __init__(self, traffic: Traffic) -> None:
         self._traffic = traffic
 

@@ -102,6 +102,8 @@ class Series:
     """The other rails of its nodes that were loaded meanwhile."""
     unfinished: bool = False
     """Whether it is a long test that has had fewer samples than the plan allows it."""
+    is_control: bool = False
+    """Whether it is a first round's pair run briefly alone, to show what the load of all rails costs."""
 
     @property
     def is_imported(self) -> bool:

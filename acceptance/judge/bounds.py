@@ -17,7 +17,7 @@ AnyLimits = BandwidthLimits | LatencyLimits | RateLimits
 
 _DOUBT_SIGMAS = 2.0
 _SIGMAS_FOR_99_PERCENT = 2.33
-_MEDIAN_ERROR = 1.25  # the standard error of a median, over that of a mean
+MEDIAN_ERROR = 1.25  # the standard error of a median, over that of a mean
 # The standard error of a tail's depth, in depths, for one sample: 1.3 for normal noise, 2 for Student-t(3).
 _DEPTH_ERROR = 2.0
 # One sample this many depths past the usual tail is a doubt, as in a tenth of short Student-t(3) series.
@@ -68,8 +68,12 @@ def absolute(metric: Metric, limits: AnyLimits, ceiling: float | None) -> Iterat
             yield Bound(name, gbps / gbps_per_unit, origin)
 
 
-def against_peers(metric: Metric, typical: float, margin: float, seen: Noise, samples: int) -> Bound:
-    return _on_median(metric, typical, "its peers'", *_peer_allowances(margin, seen, samples), "peers")
+def against_peers(
+    metric: Metric, typical: float, margin: float, seen: Noise, samples: int, gain_alone: float = 0.0
+) -> Bound:
+    whose = "what its peers carry alone," if gain_alone else "its peers'"
+    allowances = _peer_allowances(margin, seen, samples)
+    return _on_median(metric, typical * (1 + gain_alone), whose, *allowances, "peers")
 
 
 def against_baseline(metric: Metric, baseline: float, margin: float, change: Noise, samples: int) -> Bound:
@@ -124,7 +128,7 @@ def _peer_allowances(margin: float, seen: Noise, samples: int) -> tuple[float, f
 
 def _error_of_typical(seen: Noise) -> float:
     """The peers' own median is uncertain too, which matters where they are few."""
-    return _MEDIAN_ERROR * seen.sigma(seen.samples) / math.sqrt(seen.count)
+    return MEDIAN_ERROR * seen.sigma(seen.samples) / math.sqrt(seen.count)
 
 
 def _on_median(metric: Metric, reference: float, whose: str, allowed: float, doubt: float, key: str) -> Bound:

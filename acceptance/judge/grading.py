@@ -22,6 +22,7 @@ from acceptance.judge.bounds import AnyLimits as AnyLimits
 from acceptance.judge.bounds import Bound as Bound
 from acceptance.judge.bounds import quantile_of
 from acceptance.judge.bounds import samples_needed as samples_needed
+from acceptance.judge.controls import gain_alone
 from acceptance.judge.findings import Sampled
 
 GROSS = 0.10  # a median this far past its limit needs repeating, but not at length
@@ -57,7 +58,7 @@ class Graded:
     is_open: bool = False
     """Whether it is a long test that should go on."""
     misses: bool = False
-    """Of a first round: whether a long test that gave such samples would clearly fail."""
+    """Of a first round: whether it broke a floor, or a long test with such samples would clearly fail."""
 
     @property
     def tail_only(self) -> bool:
@@ -157,6 +158,11 @@ class Grader:
             for kind, peers in alike.items()
             if 1 < len(peers) < noise.FEWEST_PEERS and not peers[0].is_imported
         }
+        controls = [one for one in series if one.is_control and not one.problem]
+        self._gains = {
+            kind: gain_alone([one for one in controls if _kind(one) == kind], peers, self.noise[kind])
+            for kind, peers in (self._peers.items() if controls else ())
+        }
         self._since_baseline: dict[Hashable, tuple[noise.Noise, float]] = {}
         self._yardsticks: dict[Hashable, _Yardstick] = {}
         self._common_strays: dict[Hashable, bool] = {}
@@ -221,7 +227,9 @@ class Grader:
     def _after_first_round(self, graded: Graded, doubted: Sequence[Bound]) -> Graded:
         """Drop the doubts to which a first round already has the answer."""
         series, final = graded.series, self._at_full_length(graded.series, graded.p50)
-        if any(sequential.is_missed(bound, series.samples) for bound in final):
+        under_load = self._at_full_length(series, graded.p50, is_under_load=True)
+        breaks_a_floor = any(breach.bound.doubt_from is None for breach in graded.breaches)
+        if breaks_a_floor or any(sequential.is_missed(bound, series.samples) for bound in under_load):
             return replace(graded, misses=True)
         tails = [bound for bound in doubted if bound.statistic != "p50"]
         if graded.breaches or not all(self._is_usual_stray(graded, bound) for bound in tails):
@@ -267,9 +275,9 @@ class Grader:
     def _correlation(self, series: Series) -> float:
         return (self.noise.get(_kind(series)) or self._noise_of([series])).correlation
 
-    def _at_full_length(self, series: Series, p50: float) -> tuple[Bound, ...]:
+    def _at_full_length(self, series: Series, p50: float, is_under_load: bool = False) -> tuple[Bound, ...]:
         count = max(self._most_samples or 0, len(series.samples))
-        return self._yardstick(series, self._baseline_of(series), count).at(p50)
+        return self._yardstick(series, self._baseline_of(series), count, is_under_load).at(p50)
 
     def detectable_drop(self, confirm_samples: int) -> float | None:
         """The smallest loss against its peers, as a share, that this run would catch 99 times in 100.
@@ -284,13 +292,15 @@ class Grader:
         ]
         return max(drops, default=None)
 
-    def _yardstick(self, series: Series, baseline: float | None, count: int) -> _Yardstick:
+    def _yardstick(self, series: Series, baseline: float | None, count: int, is_under_load: bool = False) -> _Yardstick:
+        """Peers count with what they carry alone, unless the question is how a port does under load."""
         limits, depth = tuple(self._limits_of(series)), self._baseline_depth_of(series)
         # A series with no first round of its kind is its own measure of the noise.
         kind = own if (own := _kind(series)) in self._peers else series
-        key = (kind, count, series.ceiling, limits, baseline, depth)
+        gain = 0.0 if is_under_load or (series.confirming and series.beside) else self._gains.get(kind, 0.0)
+        key = (kind, count, series.ceiling, limits, baseline, depth, gain)
         if (known := self._yardsticks.get(key)) is None:
-            known = self._yardsticks[key] = self._work_out(series, kind, limits, baseline, depth, count)
+            known = self._yardsticks[key] = self._work_out(series, kind, limits, baseline, depth, count, gain)
         return known
 
     def _work_out(
@@ -301,6 +311,7 @@ class Grader:
         baseline: float | None,
         baseline_depth: float | None,
         count: int,
+        gain: float,
     ) -> _Yardstick:
         metric = self.metric
         seen = self.noise.get(kind) or self._noise_of([series])
@@ -310,7 +321,7 @@ class Grader:
         for limits in sections:
             fixed += bounds.absolute(metric, limits, series.ceiling)
             if limits.peers is not None and typical is not None:
-                fixed.append(bounds.against_peers(metric, typical, limits.peers, seen, count))
+                fixed.append(bounds.against_peers(metric, typical, limits.peers, seen, count, gain))
                 tails.append(bounds.on_tail(metric, seen.depth, "its peers'", limits.peers, seen, count))
             if limits.baseline is not None and baseline is not None:
                 change, usual_depth = self._change(kind, series)

@@ -34,7 +34,7 @@ from acceptance.judge.grading import AnyLimits, Grade, Graded, Grader, account, 
 from acceptance.judge.observations import of_samples
 from acceptance.judge.sequential import joined
 from acceptance.judge.shared_faults import SMALL_RAIL, impaired_ports, slow_across
-from acceptance.judge.shared_paths import SharedPaths, is_repeat_together
+from acceptance.judge.shared_paths import FlowsByRail, SharedPaths
 from acceptance.readings.gaps import NoEvidence
 from acceptance.readings.nodes import Port
 from acceptance.readings.readiness import lanes, require_flow_ready
@@ -85,13 +85,10 @@ class PortRulings:
         self.detectable_drop = grader.detectable_drop
         self._ports = ports
         self._alike = Counter((port.rail.id, port.rail.rate) for port in ports)
-        by_rail: dict[int | None, list[Graded]] = defaultdict(list)
-        repeats: dict[int | None, list[Graded]] = defaultdict(list)
-        for flow in joined(series):
-            (repeats if is_repeat_together(flow) else by_rail)[flow.rail].append(grader(flow))
+        flows = FlowsByRail(map(grader, joined(series)))
         self._broken = broken_nodes(series)
         self.rails: dict[int | None, Attribution] = {
-            rail: Attribution(flows) for rail, flows in by_rail.items()
+            rail: Attribution(own) for rail, own in flows.alone.items()
         }
         self._across = [grader(flow) for flow in across]
         self._explained: set[int | None] = set()
@@ -99,7 +96,7 @@ class PortRulings:
         self._blame_faulty_ports(impaired_ports(failures, ports, self.rails))
         for (number, _), nodes in self._slow_leaves.items():
             self.rails[number].blame_all(nodes)
-        self._shared_paths = SharedPaths(self.rails, repeats)
+        self._shared_paths = SharedPaths(self.rails, flows.together)
 
     @property
     def ambiguous_rails(self) -> list[int]:

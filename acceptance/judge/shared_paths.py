@@ -5,16 +5,15 @@ the same way with a partner that did well, which shows whose node holds the path
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from acceptance.core.evidence import Series
 from acceptance.core.metrics import WRITE_BW
 from acceptance.core.wording import listed
-from acceptance.judge.attribution import Attribution, End, ends_of, far_end, is_about_hardware, is_settled
+from acceptance.judge.attribution import Attribution, End, ends_at, ends_of, far_end, is_about_hardware, is_settled
 from acceptance.judge.findings import Blame, Ruling, inconclusive
 from acceptance.judge.grading import MARGINAL, Grade, Graded, account
 from acceptance.judge.observations import of_samples
@@ -27,8 +26,20 @@ KIND = "shared-path"
 _MOST_TRIES = 3
 
 
-def is_repeat_together(series: Series) -> bool:
-    return series.confirming and bool(series.beside)
+class FlowsByRail:
+    """This sorts graded flows into those that settle a port alone, and the repeats with its neighbours."""
+
+    def __init__(self, flows: Iterable[Graded] = ()) -> None:
+        self.alone: dict[int | None, list[Graded]] = defaultdict(list)
+        self.together: dict[int | None, list[Graded]] = defaultdict(list)
+        self.add(flows)
+
+    def add(self, flows: Iterable[Graded]) -> None:
+        for flow in flows:
+            series = flow.series
+            # A control is too short to raise a doubt or to answer one, but a gross fault in it is a fault.
+            if not series.is_control or _is_poor(flow):
+                (self.together if series.confirming and series.beside else self.alone)[series.rail].append(flow)
 
 
 class _Fault(NamedTuple):
@@ -99,7 +110,9 @@ class Together:
         return len(self._alone.nodes) > 2 and not any(map(_is_fine, first))
 
     def _counts(self, flow: Graded) -> bool:
-        return bool(flow.series.beside) and all(map(self._alone.is_sound, ends_of(flow)))
+        """A port that fails alone in one direction has a fault of its own, which may come and go."""
+        is_blamed = any(end in self._alone.blamed for node in flow.series.nodes for end in ends_at(node))
+        return bool(flow.series.beside) and not is_blamed and all(map(self._alone.is_sound, ends_of(flow)))
 
     def _flows(self, end: End) -> list[Graded]:
         return list(filter(self._counts, (*self._alone.all_flows(end), *self._repeats.get(end, ()))))

@@ -40,6 +40,7 @@ from acceptance.tools.perftest_command import End, Test
 # perftest calibrates its clock for each row, which takes many times longer where the CPUs are all busy.
 _LATEST_ROWS = 10
 _LONGEST_ROW_S = 60.0
+_FEWEST_FOR_A_CONTROL = 4
 # A device with no PCI address, such as Soft-RoCE, answers when its CPU has time. Under perftest's default of
 # 67 ms, several queue pairs then end with status 9. This is NCCL's default, 4.3 s.
 _SOFTWARE_ACK_TIMEOUT = 20
@@ -77,8 +78,16 @@ def _argv(
     return pin + (test.bandwidth(end) if metric.is_bandwidth else test.latency(end, samples))
 
 
+def control_samples(metric: Metric, plan: FlowPlan) -> int:
+    """A plan with too few samples to spare a fifth has no controls."""
+    samples = plan.samples // 5
+    return samples if metric.is_bandwidth and samples >= _FEWEST_FOR_A_CONTROL else 0
+
+
 def length_of(metric: Metric, plan: FlowPlan, turn: Turn) -> tuple[int, bool]:
     """Return the samples to take, and whether another part may follow. All of latency's take a second."""
+    if turn.is_control:
+        return control_samples(metric, plan), False
     if not turn.pair.long:
         return plan.samples, False
     if not metric.is_bandwidth:
@@ -108,12 +117,15 @@ class Round:
             f"rail{'s' if rails[1:] else ''} {f'{rails[0]} to {rails[-1]}' if is_range else listed(rails)}"
         )
         what = "confirming suspects" if self.confirming else f"round {self.turns[0].round}"
+        if all(turn.is_control for turn in self.turns):
+            what = "each alone, for comparison"
         return f"{self.metric.title}, {where}: {what}, {counted(len(self.turns), 'pair')}"
 
     @property
     def expected_s(self) -> float:
         rails = max((len(turn.rails) for turn in self.turns), default=1)
-        return 0.0 if self.confirming else expected_s(self.metric, self.plan.samples, rails)
+        samples = max((length_of(self.metric, self.plan, turn)[0] for turn in self.turns), default=0)
+        return 0.0 if self.confirming else expected_s(self.metric, samples, rails)
 
     def lines(self, inputs: Inputs) -> Iterator[Line]:
         traffic = PlannedTraffic(inputs, inputs.nodes, self.metric, self.plan)
@@ -134,6 +146,7 @@ class PlannedTraffic:
         least_queue_pairs: int = 1,
     ) -> None:
         self.rounds: list[Round] = []
+        self.control_samples = control_samples(metric, plan)
         self._inputs = inputs
         self._nodes = nodes
         self._metric = metric
@@ -158,7 +171,7 @@ class PlannedTraffic:
         self.rounds.append(Round(self._metric, self._plan, turns, confirming))
         empty = Series(self._metric.name, (), None, 0, confirming, False, {}, None, np.empty(0), None, ())
         return [
-            replace(empty, nodes=(turn.pair.sender, turn.pair.receiver), rail=rail, round=turn.round)
+            replace(empty, nodes=turn.nodes, rail=rail, round=turn.round, beside=turn.beside(rail))
             for turn in turns
             for rail in turn.rails
         ]
@@ -212,6 +225,7 @@ class PlannedTraffic:
 class PerftestTraffic:
     def __init__(self, cluster: Cluster, metric: Metric, plan: FlowPlan, least_queue_pairs: int = 1) -> None:
         """Each bandwidth flow gets `least_queue_pairs` or more, whatever the inventory says."""
+        self.control_samples = control_samples(metric, plan)
         self._cluster = cluster
         self._least_queue_pairs = least_queue_pairs
         self._metric = metric
@@ -282,6 +296,7 @@ class PerftestTraffic:
         for turn in turns:
             samples, unfinished = length_of(turn)
             asked = {"round": turn.round, "confirming": confirming}
+            asked |= {"confirming": True, "control": True} if turn.is_control else {}
             asked |= {"part": turn.part, "unfinished": unfinished} if turn.pair.long else {}
             places = ({"rail": rail, "beside": turn.beside(rail)} for rail in turn.rails)
             work.append([self._prepare(turn.pair, place | asked, samples) for place in places])
@@ -290,7 +305,7 @@ class PerftestTraffic:
             return self._cluster.keep(chain.from_iterable(exchanges), flows.read_flow)
 
     def _on_ready_rails(self, turn: Turn) -> Turn:
-        nodes = turn.pair.sender, turn.pair.receiver
+        nodes = turn.nodes
         ports = [
             self._ports[node, rail] for node in nodes for rail in turn.rails if (node, rail) in self._ports
         ]

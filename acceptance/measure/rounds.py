@@ -12,9 +12,9 @@ from typing import Protocol
 from acceptance import old_names
 from acceptance.core.evidence import Series
 from acceptance.judge.attribution import Attribution, broken_nodes
-from acceptance.judge.grading import Graded, Grader
+from acceptance.judge.grading import Grader
 from acceptance.judge.sequential import joined
-from acceptance.judge.shared_paths import Together, is_repeat_together
+from acceptance.judge.shared_paths import FlowsByRail, Together
 from acceptance.measure.pairing import (
     Leaves,
     Pair,
@@ -37,12 +37,20 @@ class Turn:
     round: int
     part: int = 0
     """A long test is run in parts, and ends after the one that settles it."""
+    is_control: bool = False
+
+    @property
+    def nodes(self) -> tuple[str, str]:
+        return self.pair.sender, self.pair.receiver
 
     def beside(self, rail: int) -> tuple[int, ...]:
         return tuple(other for other in self.rails if other != rail)
 
 
 class Runner(Protocol):
+    control_samples: int
+    """With 0 it runs no controls."""
+
     def groups(self) -> list[list[int]]:
         """Return all rails, in the groups that may be loaded at once."""
 
@@ -70,20 +78,14 @@ def run_rounds(
         rails.screen(group)
     if grader_of:
         # Suspects are picked only now, since a port's peers include those on the other rails.
-        suspects = _Suspects(rails, grader_of(rails.series), most_rounds)
-        suspects.test_alone(on_settled)
-        suspects.test_together()
+        _Suspects(rails, grader_of(rails.series), most_rounds).settle(on_settled)
     return rails.series
 
 
-def run_at_once(
-    runner: Runner, rounds_of_rails: Iterable[tuple[int, Sequence[Sequence[Pair]]]], first: int
-) -> list[Series]:
-    """Run the rounds of several rails side by side, numbered from `first`."""
-    measured: list[Series] = []
-    for number, pairs in enumerate(side_by_side(rounds_of_rails), first):
-        measured += runner.run([Turn(pair, rails, number) for pair, rails in pairs.items()], False)
-    return measured
+def at_once(rounds_of_rails: Iterable[tuple[int, Sequence[Sequence[Pair]]]], first: int) -> list[list[Turn]]:
+    """Return the rounds of several rails side by side, numbered from `first`."""
+    rounds = enumerate(side_by_side(rounds_of_rails), first)
+    return [[Turn(pair, rails, number) for pair, rails in pairs.items()] for number, pairs in rounds]
 
 
 def next_round(series: Iterable[Series], rails: Collection[int]) -> int:
@@ -113,19 +115,49 @@ class _Rails:
     def screen(self, group: Sequence[int]) -> None:
         """A node that is lost or broken leaves a gap in its ring, which its two neighbours then close."""
         lanes = {rail: self.lanes(rail) for rail in group}
-        if any(one.problem for one in self._measure_missing(lanes)):
+        before, rounds = len(self.series), self._missing(lanes)
+        for turns in rounds[:2]:
+            self._run(turns)
+        controls = self._controls(group)
+        for turns in rounds[2:]:  # an odd ring's last round leaves most nodes idle
+            taken = {node for turn in turns for node in turn.nodes}
+            idle = [turn for turn in controls if taken.isdisjoint(turn.nodes)]
+            self._run(turns + idle)
+            controls = [] if idle else controls
+        self._run(controls)
+        if any(one.problem for one in self.series[before:]):
             now = {rail: self.lanes(rail) for rail in group}
-            self._measure_missing({rail: own for rail, own in now.items() if own != lanes[rail]})
+            for turns in self._missing({rail: own for rail, own in now.items() if own != lanes[rail]}):
+                self._run(turns)
 
-    def _measure_missing(self, lanes: dict[int, list[Leaves]]) -> list[Series]:
+    def _run(self, turns: Sequence[Turn]) -> None:
+        if turns:
+            self.add(self.runner.run(turns, False))
+
+    def _missing(self, lanes: dict[int, list[Leaves]]) -> list[list[Turn]]:
         done = defaultdict(set)
-        for one in (one for one in self.series if not one.problem):
+        for one in (one for one in self.series if not (one.problem or one.is_control)):
             done[one.rail].add(one.nodes)
         # The fullest ring sets the rounds, and a rail that lacks a port adds only the pair that skips it.
         rings = sorted(((rail, lane) for rail in lanes for lane in lanes[rail]), key=lambda one: -len(one[1]))
         rounds = ((rail, remaining(first_rounds(lane), done[rail])) for rail, lane in rings)
-        self.add(measured := run_at_once(self.runner, rounds, next_round(self.series, lanes)))
-        return measured
+        return at_once(rounds, next_round(self.series, lanes))
+
+    def _controls(self, group: Sequence[int]) -> list[Turn]:
+        """Return pairs that ran on several rails, each on one of them. The rails take turns."""
+        own = [one for one in self.series if one.rail in group and not one.problem]
+        if not self.runner.control_samples or any(one.is_control for one in own):
+            return []
+        rails_of: dict[tuple[str, ...], list[int]] = defaultdict(list)
+        for one in (one for one in own if one.beside and not one.confirming):
+            rails_of[one.nodes] += [rail for rail in group if rail == one.rail]
+        controls, taken, number = list[Turn](), set[str](), next_round(self.series, group)
+        for (sender, receiver), rails in rails_of.items():
+            if taken.isdisjoint((sender, receiver)):
+                taken.update((sender, receiver))
+                rail = rails[len(controls) % len(rails)]
+                controls.append(Turn(Pair(sender, receiver), (rail,), number, is_control=True))
+        return controls
 
 
 @dataclass(eq=False)
@@ -135,10 +167,6 @@ class _Test:
     """The rails whose answer is awaited. The turn's others only carry load."""
     parts: list[Series] = field(default_factory=list)
 
-    @property
-    def nodes(self) -> tuple[str, str]:
-        return self.turn.pair.sender, self.turn.pair.receiver
-
 
 class _Suspects:
     """Tests of any rails run at the same time where they share no node."""
@@ -146,90 +174,87 @@ class _Suspects:
     def __init__(self, rails: _Rails, grade: Grader, most_rounds: int) -> None:
         self._rails, self._grade, self._most_rounds = rails, grade, most_rounds
         self._numbers = [rail for group in rails.groups for rail in group]
-        self._alone: dict[int | None, list[Graded]] = defaultdict(list)
-        self._together: dict[int | None, list[Graded]] = defaultdict(list)
+        self._flows = FlowsByRail(map(grade, rails.series))
+        self._first_round = {rail: next_round(rails.series, [rail]) for rail in self._numbers}
+        self._alone: dict[int, Attribution] = {}
         self._waiting: list[_Test] = []
-        self._last_round: dict[object, int] = {}
-        self._file(rails.series)
+        self._last_round: dict[tuple[int, str], int] = {}
+        self._in_a_row: dict[tuple[tuple[int, ...], str], int] = {}
 
-    def test_alone(self, on_settled: OnSettled | None) -> None:
-        first = {rail: next_round(self._rails.series, [rail]) for rail in self._numbers}
+    def settle(self, on_settled: OnSettled | None) -> None:
         due, tested = self._numbers, set[int]()
         while True:
             for rail in due:
-                attribution = Attribution(self._alone[rail])
-                busy, engaged = self._nodes_waiting([rail]), self._nodes_waiting(self._numbers)
-                for lane in self._rails.lanes(rail):
-                    for pair in confirming_round(attribution, lane, busy, engaged):
-                        self._queue(pair, (rail,), (rail,), first[rail], rail)
+                self._queue_alone(rail)
                 if on_settled and rail in tested and not self._nodes_waiting([rail]):
-                    on_settled(rail, [flow.series for flow in self._alone[rail]], self._grade)
+                    tested.remove(rail)
+                    on_settled(rail, [flow.series for flow in self._flows.alone[rail]], self._grade)
+            for group in self._rails.groups:
+                if group[1:] and not set(due).isdisjoint(group):
+                    self._queue_together(group)
             if not self._waiting:
                 return
-            tested.update(due := self._run_next())
+            ended = self._run_next()
+            due = sorted({rail for turn in ended for rail in turn.rails})
+            tested.update(turn.rails[0] for turn in ended if not turn.rails[1:])
 
-    def test_together(self) -> None:
-        if not (groups := [group for group in self._rails.groups if group[1:]]):
+    def _queue_alone(self, rail: int) -> None:
+        self._alone[rail] = Attribution(self._flows.alone[rail])
+        busy, engaged = self._nodes_waiting([rail]), self._nodes_waiting(self._numbers)
+        for lane in self._rails.lanes(rail):
+            for pair in confirming_round(self._alone[rail], lane, busy, engaged):
+                self._queue(pair, (rail,), (rail,))
+
+    def _queue_together(self, group: Sequence[int]) -> None:
+        rails = {rail: Together(self._alone[rail], self._flows.together[rail]) for rail in group}
+        if any(rail.poor for rail in rails.values()):
+            lanes = {rail: self._rails.lanes(rail) for rail in group}
+            for pair, loaded, in_doubt in together_again(rails, lanes, self._nodes_waiting(group)):
+                self._queue(pair, loaded, in_doubt)
+
+    def _queue(self, pair: Pair, rails: tuple[int, ...], in_doubt: Collection[int]) -> None:
+        """A test comes one round after the last that either of its nodes had on any of those rails."""
+        nodes = pair.sender, pair.receiver
+        if (in_a_row := 1 + max(self._in_a_row.get((rails, node), 0) for node in nodes)) > self._most_rounds:
             return
-        first = next_round(self._rails.series, self._numbers)
-        alone = {rail: Attribution(self._alone[rail]) for group in groups for rail in group}
-        while True:
-            for group in groups:
-                rails = {rail: Together(alone[rail], self._together[rail]) for rail in group}
-                if any(rail.poor for rail in rails.values()):
-                    lanes = {rail: self._rails.lanes(rail) for rail in group}
-                    for pair, loaded, in_doubt in together_again(rails, lanes, self._nodes_waiting(group)):
-                        self._queue(pair, loaded, in_doubt, first, tuple(group))
-            if not self._waiting:
-                return
-            while not self._run_next():
-                pass
-
-    def _queue(
-        self, pair: Pair, rails: tuple[int, ...], in_doubt: Collection[int], first: int, course: object
-    ) -> None:
-        """A test is one round later than the last that either of its nodes had on those rails."""
-        places = [(course, pair.sender), (course, pair.receiver)]
-        number = 1 + max(self._last_round.get(place, first - 1) for place in places)
-        if number < first + self._most_rounds:
-            self._last_round |= dict.fromkeys(places, number)
-            self._waiting.append(_Test(Turn(pair, rails, number), in_doubt))
+        ports = [(rail, node) for rail in rails for node in nodes]
+        number = max(self._last_round.get(port, self._first_round[port[0]] - 1) for port in ports) + 1
+        self._in_a_row |= {(rails, node): in_a_row for node in nodes}
+        self._last_round |= dict.fromkeys(ports, number)
+        self._waiting.append(_Test(Turn(pair, rails, number), in_doubt))
 
     def _nodes_waiting(self, rails: Collection[int]) -> set[str]:
-        return {node for test in self._waiting if test.turn.rails[0] in rails for node in test.nodes}
+        turns = (test.turn for test in self._waiting if any(rail in rails for rail in test.turn.rails))
+        return {node for turn in turns for node in turn.nodes}
 
-    def _run_next(self) -> list[int]:
-        """Run one part of as many tests as can go at once. Return the rails on which a test has ended."""
+    def _run_next(self) -> list[Turn]:
+        """Run one part of as many tests as can go at once. Return those that have ended."""
         tests, measured = self._next_tests(), defaultdict(list)
         for one in self._rails.runner.run([test.turn for test in tests], True):
             measured[one.nodes].append(one)
         ended, series = set(), []
         for test in tests:
-            test.parts = joined([*test.parts, *measured[test.nodes]])
+            test.parts = joined([*test.parts, *measured[test.turn.nodes]])
             latest = {one.rail: one for one in test.parts if one.rail in test.in_doubt}.values()
-            if measured[test.nodes] and any(self._grade(one).is_open for one in latest):
+            if measured[test.turn.nodes] and any(self._grade(one).is_open for one in latest):
                 test.turn = replace(test.turn, part=test.turn.part + 1)
             else:
                 ended.add(test)
                 series += test.parts
         self._waiting = [test for test in self._waiting if test not in ended]
         self._rails.add(series)
-        self._file(series)
-        return sorted({rail for test in ended for rail in test.turn.rails})
+        self._flows.add(map(self._grade, series))
+        return [test.turn for test in tests if test in ended]
 
     def _next_tests(self) -> list[_Test]:
         """The node with the most tests decides when all are over, so its tests go first."""
-        load = Counter(node for test in self._waiting for node in test.nodes)
+        load = Counter(node for test in self._waiting for node in test.turn.nodes)
         chosen, taken = [], set[str]()
-        for test in sorted(self._waiting, key=lambda test: -max(map(load.__getitem__, test.nodes))):
-            if taken.isdisjoint(test.nodes):
+        for test in sorted(self._waiting, key=lambda test: -max(map(load.__getitem__, test.turn.nodes))):
+            if taken.isdisjoint(test.turn.nodes):
                 chosen.append(test)
-                taken.update(test.nodes)
+                taken.update(test.turn.nodes)
         return chosen
-
-    def _file(self, series: Iterable[Series]) -> None:
-        for one in series:
-            (self._together if is_repeat_together(one) else self._alone)[one.rail].append(self._grade(one))
 
 
 __getattr__ = old_names(__name__)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from acceptance import old_names
 from acceptance.core.evidence import Series
 from acceptance.measure.pairing import Pair
-from acceptance.measure.rounds import Runner, next_round, run_at_once
+from acceptance.measure.rounds import Runner, at_once, next_round
 
 
 def all_pairs(nodes: Sequence[str]) -> Iterator[list[Pair]]:
@@ -27,7 +27,8 @@ def sweep(runner: Runner, earlier: Sequence[Series]) -> list[Series]:
     for group in runner.groups():
         lanes = ((rail, list(lane)) for rail in group for lane in runner.lanes(rail))
         rounds = ((rail, [missing(rail, pairs) for pairs in all_pairs(nodes)]) for rail, nodes in lanes)
-        measured += run_at_once(runner, rounds, next_round(earlier, group))
+        for turns in at_once(rounds, next_round(earlier, group)):
+            measured += runner.run(turns, False)
     return measured
 
 

@@ -50,6 +50,7 @@ def read_flow(step: Sequence[Evidence]) -> list[Series]:
         evidence=tuple(evidence.id for evidence in reversed(step)),
         beside=tuple(asked.get("beside", ())),
         unfinished=asked.get("unfinished", False),
+        is_control=asked.get("control", False),
     )
     return [series]
 
