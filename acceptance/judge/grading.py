@@ -292,7 +292,9 @@ class Grader:
         ]
         return max(drops, default=None)
 
-    def _yardstick(self, series: Series, baseline: float | None, count: int, is_under_load: bool = False) -> _Yardstick:
+    def _yardstick(
+        self, series: Series, baseline: float | None, count: int, is_under_load: bool = False
+    ) -> _Yardstick:
         """Peers count with what they carry alone, unless the question is how a port does under load."""
         limits, depth = tuple(self._limits_of(series)), self._baseline_depth_of(series)
         # A series with no first round of its kind is its own measure of the noise.

@@ -13,7 +13,15 @@ from typing import NamedTuple
 
 from acceptance.core.metrics import WRITE_BW
 from acceptance.core.wording import listed
-from acceptance.judge.attribution import Attribution, End, ends_at, ends_of, far_end, is_about_hardware, is_settled
+from acceptance.judge.attribution import (
+    Attribution,
+    End,
+    ends_at,
+    ends_of,
+    far_end,
+    is_about_hardware,
+    is_settled,
+)
 from acceptance.judge.findings import Blame, Ruling, inconclusive
 from acceptance.judge.grading import MARGINAL, Grade, Graded, account
 from acceptance.judge.observations import of_samples
@@ -39,7 +47,9 @@ class FlowsByRail:
             series = flow.series
             # A control is too short to raise a doubt or to answer one, but a gross fault in it is a fault.
             if not series.is_control or _is_poor(flow):
-                (self.together if series.confirming and series.beside else self.alone)[series.rail].append(flow)
+                (self.together if series.confirming and series.beside else self.alone)[series.rail].append(
+                    flow
+                )
 
 
 class _Fault(NamedTuple):

@@ -281,7 +281,7 @@ class PerftestTraffic:
             server = receiver.listen(kind, flow.server, flow.setup_port, most_s)
             if isinstance(server, Evidence):
                 return [server]
-            options = {"load": True, "terminal": True, "deadline_s": most_s}
+            options: dict[str, Any] = {"load": True, "terminal": True, "deadline_s": most_s}
             client = sender.hold(kind, [*flow.client, address], most_s, until, **options)
             return [receiver.finish(server, 0), client]
 

@@ -22,7 +22,7 @@ class Hall(ModelTraffic):
     def __init__(self, nodes, *faults, **spec):
         self.testbed = _testbed(nodes)
         super().__init__(Spec(nodes, faults=faults, **spec), self.testbed.plan, self.testbed.leaves)
-        self.steps, self.down = [], set()
+        self.steps, self.calls, self.down = [], 0, set()
         self.edit = lambda one: one
 
     def lanes(self, rail):
@@ -31,7 +31,9 @@ class Hall(ModelTraffic):
     def run(self, turns, confirming):
         nodes = [node for turn in turns for node in (turn.pair.sender, turn.pair.receiver)]
         assert len(set(nodes)) == len(nodes)
-        self.steps.append(turns)
+        if measuring := [turn for turn in turns if not turn.is_control]:
+            self.steps.append(measuring)
+        self.calls += 1
         return [self.edit(one) for one in super().run(turns, confirming)]
 
     def slow_where(self, is_slow, share=0.7):
@@ -48,7 +50,7 @@ class Hall(ModelTraffic):
 def test_healthy_nodes_take_one_round_for_each_direction_on_all_rails(nodes, steps):
     hall = Hall(nodes)
     assert hall.causes() == []
-    assert len(hall.steps) == steps
+    assert (len(hall.steps), hall.calls) == (steps, 3)  # the controls share an odd ring's last round
     assert {turn.rails for step in hall.steps for turn in step} == {EIGHT}
 
 
@@ -149,6 +151,31 @@ def test_a_good_result_alone_does_not_pass_a_port_that_was_never_tried_together_
     assert verdict_of(hall.testbed.findings(until_then, grader)) == "incomplete"
     resumed = rounds.run_rounds(hall, until_then, lambda _: grader, hall.plan.confirm_rounds)
     assert verdict_of(hall.testbed.findings(resumed, grader)) == "fail"
+
+
+@pytest.mark.parametrize("share", [0.985, 0.975])
+def test_a_load_that_holds_all_ports_a_little_down_hides_no_slow_port_and_fails_no_other(share):
+    hall = Hall(16, "slow-port:node03/rail2:3")
+    most = share * np.median(hall.gbps)
+    hall.edit = lambda one: (
+        replace(one, samples=one.samples * min(most / np.median(one.samples), 1)) if one.beside else one
+    )
+    assert hall.causes() == [("slow-port", ("node03",), 2)]
+
+
+def test_the_only_controls_shared_path_is_no_measure_for_the_other_rails():
+    assert Hall(3, "shared-path:node01/rail0+rail1:30").causes() == [("shared-path", ("node01",), (0, 1))]
+
+
+def test_deep_dips_that_come_only_under_load_are_a_shared_path():
+    def dipping(one):
+        dips = np.where(np.arange(len(one.samples)) % 10 == 4, 0.5, 1)
+        is_hit = one.beside and one.rail == 2 and "node03" in one.nodes
+        return replace(one, samples=one.samples * dips) if is_hit else one
+
+    hall = Hall(8)
+    hall.edit = dipping
+    assert hall.causes() == [("shared-path", ("node03",), (2,))]
 
 
 def test_all_pairs_runs_on_all_rails_at_once():
