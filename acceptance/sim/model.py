@@ -69,6 +69,9 @@ class Model:
         self.names = [f"node{number:02d}" for number in range(1, spec.nodes + 1)]
         self.machine = machine = machine_of(spec.platform)
         self.gpus = machine.gpus
+        quirks = (text.partition(":") for text in reversed((*spec.quirks, *machine.quirks)))
+        self._quirks = {name: value or name for name, _, value in quirks}
+        self._hcas: dict[str | None, list[Hca]] = {}
         self.nic = nic_named(self.quirk("nic") or machine.nic, spec.link_layer)
         split = 2 if self.quirk("two-ports") else 1
         self.rails = range(self.gpus * machine.ports_per_gpu * split)
@@ -93,8 +96,7 @@ class Model:
 
     def quirk(self, name: str) -> str | None:
         """Return its value, or its name where it takes none. None means that the cluster lacks it."""
-        found = (text.partition(":") for text in (*self.spec.quirks, *self.machine.quirks))
-        return next((value or name for own, _, value in found if own == name), None)
+        return self._quirks.get(name)
 
     def has_tool_fault(self, kind: str, node: str, program: str) -> bool:
         if kind == "missing-tool" and self.quirk("no-nccl-tests") and program.endswith(("_perf", "mpirun")):
@@ -128,6 +130,12 @@ class Model:
 
     def hcas(self, node: str) -> list[Hca]:
         """In PCI order, which is how the driver numbers them."""
+        key = node if self.faults("name-drift", node) or self.faults("far-hca", node) else None
+        if key not in self._hcas:
+            self._hcas[key] = self._placed_hcas(node)
+        return list(self._hcas[key])
+
+    def _placed_hcas(self, node: str) -> list[Hca]:
         own = self.gpus * self.machine.ports_per_gpu
         slots: list[tuple[str, int | None]] = [(self.machine.rail_slot(r), r) for r in self.rails[:own]]
         slots += [(pci, None) for pci in self.machine.storage_slots]
