@@ -17,6 +17,7 @@ from acceptance.store.record import Record
 
 QUANTILES = {"min": 0.0, "p1": 0.01, "p5": 0.05, "p50": 0.5, "p95": 0.95, "p99": 0.99, "max": 1.0}
 _NEEDED = {name: samples_needed(name) for name in ("p1", "p5", "p95", "p99")}
+_SAMPLES_AT_ONCE = 1 << 20
 _in_order = json.JSONEncoder(sort_keys=True).encode
 
 _Pool = tuple[str, str, int | None]
@@ -28,7 +29,8 @@ def distributions_of(findings: Sequence[Finding], record: Record | None = None) 
 
     Without a record it holds the same number of each subject's own samples.
     """
-    rows: list[tuple[dict[str, Any], Samples]] = []
+    rows: list[dict[str, Any]] = []
+    behind: list[Samples] = []
     pools: dict[_Pool, list[Sampled]] = defaultdict(list)
     for finding in findings:
         node, rail = finding.subject.node, finding.subject.rail
@@ -39,9 +41,12 @@ def distributions_of(findings: Sequence[Finding], record: Record | None = None) 
                 "direction": sampled.direction,
             }
             own |= {"baseline_p50": sampled.baseline_p50}
-            rows.append((_about(sampled, node, rail, pooled=False) | own, sampled.samples))
+            rows.append(_about(sampled, node, rail, pooled=False) | own)
+            behind.append(sampled.samples)
             for pool in _pools_of(sampled.metric, sampled.context, rail) if node else ():
                 pools[pool].append(sampled)
+    for row, summary in zip(rows, summarise(behind), strict=True):
+        row |= summary
     measured = _first_rounds(findings, record) if record else {}
     for pool, members in pools.items():
         about = _about(members[0], None, pool[2], pooled=True) | {"subjects": len(members)}
@@ -50,14 +55,11 @@ def distributions_of(findings: Sequence[Finding], record: Record | None = None) 
         if found := measured.get(pool):
             about["subjects"] = len({(node, one.rail) for one in found for node in one.nodes})
             about["evidence_numbers"] = sorted({one.evidence[0] for one in found})
-            rows.append((about, np.concatenate([one.samples for one in found])))
+            rows.append(about | _of_a_pool([one.samples for one in found]))
         elif not record:
             shortest = min(len(member.samples) for member in members)
-            rows.append((about, np.concatenate([member.samples[:shortest] for member in members])))
-    summaries = summarise([samples for _, samples in rows])
-    for (about, _), summary in zip(rows, summaries, strict=True):
-        about |= summary
-    return [about for about, _ in rows]
+            rows.append(about | _of_a_pool([member.samples[:shortest] for member in members]))
+    return rows
 
 
 class Pooled:
@@ -109,18 +111,25 @@ def summarise(series: Sequence[Samples]) -> list[dict[str, Any]]:
     for index, samples in enumerate(series):
         by_length[len(samples)].append(index)
     summaries: dict[int, dict[str, Any]] = {}
-    # One table for each length, since pandas is fast for a table and slow for each call.
-    for n, indexes in by_length.items():
-        table = pd.DataFrame(np.column_stack([series[index] for index in indexes]))
-        unsupported = [name for name, needed in _NEEDED.items() if n < needed]
-        quantiles = table.quantile(list(QUANTILES.values())).round(6).to_numpy().T.tolist()
-        for index, values in zip(indexes, quantiles, strict=True):
-            summaries[index] = {
-                "n": n,
-                **dict(zip(QUANTILES, values, strict=True)),
-                "unsupported": unsupported,
-            }
+    # Tables of one length, since pandas is fast for a table and slow for each call.
+    for n, alike in by_length.items():
+        width = _SAMPLES_AT_ONCE // max(n, 1) + 1
+        for indexes in (alike[start : start + width] for start in range(0, len(alike), width)):
+            table = pd.DataFrame(np.array([series[index] for index in indexes]).T)
+            quantiles = table.quantile(list(QUANTILES.values())).round(6).to_numpy().T.tolist()
+            summaries |= {index: _summary(n, own) for index, own in zip(indexes, quantiles, strict=True)}
     return [summaries[index] for index in range(len(series))]
+
+
+def _of_a_pool(parts: Sequence[Samples]) -> dict[str, Any]:
+    """This gives the figures that pandas would, without its copies of a hall's ten million samples."""
+    samples, percents = np.concatenate(parts), [100 * share for share in QUANTILES.values()]
+    return _summary(len(samples), np.percentile(samples, percents, overwrite_input=True).round(6).tolist())
+
+
+def _summary(n: int, quantiles: Sequence[float]) -> dict[str, Any]:
+    unsupported = [name for name, needed in _NEEDED.items() if n < needed]
+    return {"n": n, **dict(zip(QUANTILES, quantiles, strict=True)), "unsupported": unsupported}
 
 
 def _about(sampled: Sampled, node: str | None, rail: int | None, pooled: bool) -> dict[str, Any]:

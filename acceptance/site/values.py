@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, PlainSerializer, PlainValidator, WithJsonSchema
@@ -96,6 +97,7 @@ def size_name(size: int) -> str:
     return str(size)
 
 
+@lru_cache(maxsize=1024)  # every node has the same few
 def pci_address(value: str) -> str:
     """Return a PCI address as the kernel spells it.
 
