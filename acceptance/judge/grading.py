@@ -351,7 +351,7 @@ class Grader:
 
 
 def median_of(samples: Samples) -> float:
-    return _percentile(np.sort(samples).tolist(), "p50")
+    return float(_percentile(np.sort(samples), "p50"))
 
 
 def _is_pair(series: Series) -> bool:
@@ -363,7 +363,7 @@ def _kind(series: Series) -> Hashable:
     return frozenset(item for item in series.context.items() if item[0] not in ("gpu", "domain"))
 
 
-def _percentile(ordered: Sequence[float], statistic: str) -> float:
+def _percentile(ordered: Sequence[float] | Samples, statistic: str) -> float:
     """As pandas interpolates, without its cost for each of many thousand small series."""
     position = quantile_of(statistic) * (len(ordered) - 1)
     low, high = ordered[math.floor(position)], ordered[math.ceil(position)]
