@@ -13,13 +13,14 @@ Beside the simulator's faults of ports, rails, planes and shared paths, a `Spec`
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from acceptance.core.evidence import Samples, Series
 from acceptance.core.metrics import WRITE_BW, WRITE_LAT
-from acceptance.measure.flows import expected_s, length_of
+from acceptance.measure.flows import control_samples, expected_s, length_of
 from acceptance.measure.pairing import Leaves
 from acceptance.measure.rounds import Turn
 from acceptance.sim.faults import Fault, read_fault
@@ -86,6 +87,10 @@ class ModelTraffic:
             case _:
                 raise ValueError(f"the benchmark's samples cannot show {fault.kind}")
 
+    @cached_property
+    def control_samples(self) -> int:
+        return control_samples(self.metric, self.plan)
+
     def groups(self) -> list[list[int]]:
         return self.rail_groups
 
@@ -100,12 +105,13 @@ class ModelTraffic:
         name, ceiling = self.metric.name, self._model.rail_gbps if self.metric.is_bandwidth else None
         measured = []
         for (rails, (count, unfinished)), own in alike.items():
-            flows = [(turn.pair.sender, turn.pair.receiver) for turn in own]
+            flows = [turn.nodes for turn in own]
             for rail in rails:
                 beside = own[0].beside(rail)
                 for turn, nodes, row in zip(own, flows, self.draw(rail, flows, count, beside), strict=True):
-                    about = (name, nodes, rail, turn.round, confirming, turn.pair.long, _CONTEXT)
-                    measured.append(Series(*about, ceiling, row, None, (), {}, beside, unfinished))
+                    about = (name, nodes, rail, turn.round, confirming or turn.is_control, turn.pair.long)
+                    how = (beside, unfinished, turn.is_control)
+                    measured.append(Series(*about, _CONTEXT, ceiling, row, None, (), {}, *how))
         return measured
 
     def draw(

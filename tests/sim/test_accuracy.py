@@ -2,9 +2,12 @@ from itertools import islice
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
+from acceptance.cli import app
+from acceptance.core.errors import InputError
 from acceptance.judge.findings import verdict_of
-from acceptance.sim.accuracy import NOISE_KINDS, Benchmark, least_rate, named_each
+from acceptance.sim.accuracy import NOISE_KINDS, TABLES, Benchmark, least_rate, named_each
 from acceptance.sim.accuracy_cases import Case
 from acceptance.sim.accuracy_flows import ModelLatency, ModelTraffic
 from acceptance.sim.accuracy_trial import Outcome, Part, Testbed
@@ -140,10 +143,22 @@ def test_the_figures_are_the_same_on_several_cores():
     assert rows(7, workers=2) == rows(7)
 
 
-def test_the_bandwidth_stage_takes_two_rounds_or_three_where_a_ring_is_odd():
-    round_s = 2 + 31 * 1.22
+def test_the_command_prints_marked_tables_and_refuses_what_it_lacks():
+    def command(*words):
+        return CliRunner().invoke(app, ["benchmark", "accuracy", "--workers", "1", *words])
+
+    printed = command("healthy", "--nodes", "16", "--effort", "0.001").stdout
+    assert printed.startswith("Simulated")
+    assert "\n| Bandwidth | 16 | 1 | 0, 0, 0 |" in printed
+    assert all(name in command("--help").stdout for name in TABLES)
+    for words in (["--nodes", "17"], ["nothing"]):
+        assert isinstance(command(*words).exception, InputError)
+
+
+def test_the_bandwidth_stage_takes_two_rounds_and_the_controls_or_three_rounds_where_a_ring_is_odd():
+    round_s, controls_s = 2 + 31 * 1.22, 1 + 7 * 1.22
     seconds = [bandwidth.stage_s(Testbed(nodes), Spec(nodes)) for nodes in (2, 9, 64)]
-    assert seconds == pytest.approx([2 * round_s, 3 * round_s, 2 * round_s])
+    assert seconds == pytest.approx([2 * round_s + controls_s, 3 * round_s, 2 * round_s + controls_s])
 
 
 @pytest.mark.lab

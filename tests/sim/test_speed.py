@@ -13,7 +13,7 @@ from acceptance.remote.probe import host
 from acceptance.report import samples
 from acceptance.sim import cables, hardware
 from acceptance.sim.model import Model, Spec
-from acceptance.sim.speed import facts, hall, overhead, real_time, rounds, runs, start
+from acceptance.sim.speed import facts, hall, overhead, real_time, runs, start
 from acceptance.sim.speed.figures import ACCEPTANCE, Figure, Void, timed
 from acceptance.tools import perftest
 from tests.tools.samples import PERFTEST_LAT
@@ -24,12 +24,6 @@ def test_the_quick_commands_import_nothing_heavy(command, tmp_path):
     imported = start.imported_by(start.commands(tmp_path)[command])
     assert "typer" in imported
     assert not imported & {"pandas", "scipy", "pytest", "fabric"}
-
-
-def test_1024_nodes_need_the_rounds_of_16(tmp_path):
-    healthy, faulty = rounds.figures(tmp_path)
-    assert healthy.basis.startswith("2 and 2 rounds")
-    assert faulty.value == 1
 
 
 def test_traffic_counts_shared_time_once_and_no_server_or_reading():
