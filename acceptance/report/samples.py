@@ -4,7 +4,7 @@ import gzip
 import io
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import chain
 from pathlib import Path
 
@@ -56,7 +56,12 @@ def write_samples(folder: Path, record: Record, pooled: Pooled, unstored: Sequen
 
 def unstored_series(record: Record, findings: Iterable[Finding]) -> list[Series]:
     """Return the samples that checks read straight from the evidence, such as a disk's rates."""
-    stored = set(record.metrics())
+    stored, kinds = set(record.metrics()), cache(lambda: {id: kind for id, _, kind in record.catalogue()})
+
+    def source(cited: tuple[int, ...]) -> tuple[int, ...]:
+        """A finding cites its measurement first, then any retest, and then what else its check has read."""
+        return tuple(id for id in cited if kinds()[id] == kinds()[cited[0]])[-1:]
+
     return [
         Series(
             metric=sampled.metric,
@@ -69,7 +74,7 @@ def unstored_series(record: Record, findings: Iterable[Finding]) -> list[Series]
             ceiling=None,
             samples=sampled.samples,
             problem=None,
-            evidence=finding.ruling.evidence[-1:],
+            evidence=source(finding.ruling.evidence),
         )
         for finding in findings
         for sampled in finding.ruling.sampled
