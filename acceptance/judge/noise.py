@@ -66,11 +66,12 @@ def tail_of(metric: Metric) -> str:
 def estimate(metric: Metric, series: Sequence[Samples], of_pairs: bool = False) -> Noise:
     """Estimate the noise from first-round series of one kind, of which up to half may be faulty."""
     length = min(map(len, series))
-    table = np.array([samples[:length] for samples in series])
-    medians = np.median(table, axis=1)
+    shares = np.array([samples[:length] for samples in series], float)
+    medians = np.median(shares, axis=1)
     if not (alive := medians > 0).any():
         return Noise(len(series), None, 0.0, 0.0, length)
-    medians, shares = medians[alive], table[alive] / medians[alive, None]
+    medians, shares = medians[alive], shares[alive]
+    shares /= medians[:, None]  # in place, since a hall's latencies are 80 MB a copy
     sample_sigma, correlation = _sample_noise(shares)
     within = _within(shares, correlation)
     depths = np.abs(np.percentile(shares, int(tail_of(metric)[1:]), axis=1) - 1)
@@ -146,7 +147,7 @@ def _healthy(medians: Samples, better: int, within: float, best_share: float) ->
 
 
 def _sigma(deviations: Samples) -> float:
-    return SIGMA_PER_MAD * float(np.median(np.abs(deviations)))
+    return SIGMA_PER_MAD * float(np.median(np.abs(deviations), overwrite_input=True))
 
 
 def _clipped_sigma(deviations: Samples, rough: float | None = None) -> float:
