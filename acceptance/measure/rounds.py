@@ -48,8 +48,9 @@ class Turn:
 
 
 class Runner(Protocol):
-    control_samples: int
-    """With 0 it runs no controls."""
+    @property
+    def control_samples(self) -> int:
+        """With 0 it runs no controls."""
 
     def groups(self) -> list[list[int]]:
         """Return all rails, in the groups that may be loaded at once."""

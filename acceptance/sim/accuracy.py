@@ -115,7 +115,7 @@ def _found(case: Case, by_kind: list[list[Outcome]]) -> Row:
         str(total),
         _cell(by_kind, lambda trials: sum(among(t, t.failed) for t in trials)),
         _cell(by_kind, named),
-        f"{math.floor(1000 * least_rate(min(map(named, by_kind)), total)) / 10}%",
+        f"{math.floor(1e4 * least_rate(min(map(named, by_kind)), total)) / 1e4:.2%}",
         "-" if by_kind[0][0].common_failed is None else common,
     )
 
@@ -138,7 +138,7 @@ def _alarms(case: Case, by_kind: list[list[Outcome]]) -> Row:
     return (
         str(runs),
         _cell(by_kind, alarms),
-        f"{math.ceil(1000 * most) / 10}%",
+        f"{math.ceil(1e4 * most) / 1e4:.2%}",
         *((common, f"{drop:.1%}") if is_bandwidth else ("-", "-")),
     )
 

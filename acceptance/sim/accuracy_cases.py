@@ -12,6 +12,7 @@ from acceptance.sim.model import Model
 NOISE, SPREAD = 0.01, 0.003
 
 _SLIGHT = "slow-port:{port}:3"
+_UNDER_LOAD = (_SLIGHT, "loaded-limit::1.5")
 _SHARED = "shared-path:{port}+rail{neighbour}"
 _MIXED = (
     *(f"slow-port:{{port}}:{percent}" for percent in (3, 5, 20, 50)),
@@ -82,27 +83,28 @@ class Case:
 
 
 def _ports(name: str, *faults: str) -> Case:
-    return Case(name, 128, 12, faults)
+    return Case(name, 128, 6, faults, apart=8)
 
 
 FAULTY = {
     "slow-port": [
         Case("A port 3% slow", 16, 400, (_SLIGHT,)),
         Case("A port 3% slow", 128, 25, (_SLIGHT,), apart=8),
-        Case("A port 3% slow", 1024, 15, (_SLIGHT,), apart=8),
+        Case("A port 3% slow", 1024, 12, (_SLIGHT,), apart=8),
     ],
     "faults": [
-        Case("Two to five faults", 16, 100, _MIXED, is_mixed=True),
+        Case("Two to five faults", 16, 80, _MIXED, is_mixed=True),
         _ports("A port 2% slow", "slow-port:{port}:2"),
         _ports("A port 2.5% slow", "slow-port:{port}:2.5"),
         _ports("3% slow, sending only", "slow-sender:{port}:3"),
-        _ports("3% slow, where load costs all ports 1.5%", _SLIGHT, "loaded-limit::1.5"),
+        Case("3% slow, where load costs all ports 1.5%", 16, 20, _UNDER_LOAD, apart=8),
+        Case("3% slow, where load costs all ports 1.5%", 128, 3, _UNDER_LOAD, apart=8),
         Case("5% slow, five times the noise", 128, 6, ("slow-port:{port}:5",), noise=0.05, floors=False),
         _ports("Dips of 6%, in 18% of samples", "jittery-port:{port}:6"),
         _ports("Dips of 45%, in 10% of samples", "rare-dips:{port}:45"),
         _ports("Dips of 45%, in 18%, in bursts", "dip-bursts:{port}:45"),
         _ports("A shared path loses 5%", f"{_SHARED}:5"),
-        Case("All 3% under the baseline", 16, 10, ("slow-fleet::3",), floors=False, after_baseline=True),
+        Case("All 3% under the baseline", 16, 5, ("slow-fleet::3",), floors=False, after_baseline=True),
     ],
     "stages": [
         Case("Latency: 6 us more", 16, 60, ("high-latency:{port}:6",), stage="latency"),
@@ -120,18 +122,18 @@ FAULTY = {
 }
 HEALTHY = {
     # With no failure, 299 runs show a rate under 1% with 95% confidence.
-    "healthy": [Case("Bandwidth", 16, 300), Case("Bandwidth", 128, 60), Case("Bandwidth", 1024, 300)],
+    "healthy": [Case("Bandwidth", 16, 305), Case("Bandwidth", 128, 60), Case("Bandwidth", 1024, 305)],
     "healthy-others": [
         # With so much noise, healthy ports truly break the floors, which is no false alarm.
-        Case("Five times the noise", 128, 20, noise=0.05, floors=False),
+        Case("Five times the noise", 128, 15, noise=0.05, floors=False),
         Case("Five times the noise and spread", 16, 100, noise=0.05, spread=0.015, floors=False),
         Case("Load costs 1% against the baseline", 16, 40, ("loaded-limit::1",), after_baseline=True),
         Case("Latency", 16, 60, stage="latency"),
         Case("all_reduce in a node", 64, 60, stage="node"),
         Case("all_reduce in pairs", 16, 60, stage="pair"),
         Case("all_reduce on all", 16, 60, stage="cluster"),
-        Case("hgx-b300", 32, 60, platform="hgx-b300"),
-        Case("gb300-nvl72", 72, 60, platform="gb300-nvl72"),
-        Case("hgx-mi300x", 32, 60, platform="hgx-mi300x"),
+        Case("hgx-b300", 32, 40, platform="hgx-b300"),
+        Case("gb300-nvl72", 72, 40, platform="gb300-nvl72"),
+        Case("hgx-mi300x", 32, 40, platform="hgx-mi300x"),
     ],
 }

@@ -13,7 +13,6 @@ Beside the simulator's faults of ports, rails, planes and shared paths, a `Spec`
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -87,7 +86,7 @@ class ModelTraffic:
             case _:
                 raise ValueError(f"the benchmark's samples cannot show {fault.kind}")
 
-    @cached_property
+    @property
     def control_samples(self) -> int:
         return control_samples(self.metric, self.plan)
 

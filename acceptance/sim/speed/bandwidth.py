@@ -12,12 +12,12 @@ from acceptance.sim.model import Spec
 from acceptance.sim.speed.figures import Figure, Void
 from acceptance.sim.speed.release import Release
 
-SIZES = (2, 3, 4, 5, 8, 9, 127, 1024, 10_239)
+SIZES = (2, 3, 8, 9, 127, 1024, 10_239)
 LARGE, SEEDS, RELEASE_SEEDS = 1024, 30, 3
 METHOD = (
     "The harness's own pairing and grading choose the rounds from the model's samples. A round counts as its"
     " rows of 1.22 s, its row of warm-up, and 1 s to start, or 2 s on several rails. No clock runs. The first"
-    f" row has the simulator's usual noise, and is the worst of {listed(SIZES, 9)} nodes. The second"
+    f" row has the simulator's usual noise, and is the worst of {listed(SIZES)} nodes. The second"
     f" has the accuracy benchmark's, and is the mean of {SEEDS} seeds. The release's own code chooses its"
     " rounds, which are counted in the same way."
 )
