@@ -2,8 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cache, cached_property
+from itertools import islice, product
 
 from acceptance.judge.causes import Cause
 from acceptance.judge.checks import Check, shipped_checks
@@ -36,6 +37,7 @@ class Retests:
             for node in cause.blame.nodes:
                 self._naming[node].append(cause)
         self._on_rails: dict[str, Inputs] = {}
+        self._candidates = cache(self._candidates_on)
 
     def command(self, cause: Cause) -> str | None:
         """Return None where no run of this inventory could show a repair."""
@@ -109,30 +111,29 @@ class Retests:
         return [*words, "--partners", fold(partners)] if partners else words
 
     def _companions(self, tested: Sequence[Node], rails: Collection[int]) -> list[str]:
-        """Choose the soundest and nearest. A node outside the scope may be at work, so it comes late."""
-        design, chosen = self._inputs.design, list[str]()
+        chosen, names = list[str](), {node.name for node in tested}
         for build, domain in dict.fromkeys((node.build.name, node.domain) for node in tested):
             own = [node for node in tested if (node.build.name, node.domain) == (build, domain)]
-            if len(own) >= _ENOUGH:
-                continue
-
-            def rank(node: Node, first: Node = own[0]) -> tuple[bool, ...]:
-                causes = self._naming.get(node.name, ())
-                return (
-                    node.domain != first.domain,  # NVLink reaches no other
-                    any(cause.status == "inconclusive" for cause in causes),
-                    node.name not in self._in_scope,
-                    any(_touches(cause, rails) for cause in causes),
-                    node.name not in self._proven,
-                    not rails and node.name != design.inventory.reference,
-                    node.leaf_group != first.leaf_group,
-                    node.rack != first.rack,
-                )
-
-            names = {node.name for node in tested}
-            alike = (n for n in design.nodes.values() if n.build.name == build and n.name not in names)
-            chosen += [node.name for node in sorted(alike, key=rank)[: _ENOUGH - len(own)]]
+            if len(own) < _ENOUGH:
+                chosen += self._candidates(build, frozenset(rails)).best(_ENOUGH - len(own), own[0], names)
         return chosen
+
+    def _candidates_on(self, build: str, rails: frozenset[int]) -> "_Candidates":
+        """A node outside the scope may be at work, so it comes late."""
+        design, causes = self._inputs.design, self._causes
+        unsure = {node for cause in causes if cause.status == "inconclusive" for node in cause.blame.nodes}
+        touched = {node for cause in causes if _touches(cause, rails) for node in cause.blame.nodes}
+
+        def doubts(node: Node) -> tuple[bool, ...]:
+            return (
+                node.name in unsure,
+                node.name not in self._in_scope,
+                node.name in touched,
+                node.name not in self._proven,
+                not rails and node.name != design.inventory.reference,
+            )
+
+        return _Candidates([node for node in design.nodes.values() if node.build.name == build], doubts)
 
     @cached_property
     def _to_declare(self) -> list[str]:
@@ -156,6 +157,37 @@ class Retests:
         if not scope.rails and not any(finding.ruling.status == "waived" for finding in self._findings):
             proven |= {f.subject.node or "" for f in self._findings if f.check == "rdma.bandwidth"}
         return proven - doubted
+
+
+class _Candidates:
+    """The nodes of one build, indexed so that each of a hall's causes need not go through them all."""
+
+    def __init__(self, nodes: Sequence[Node], doubts: Callable[[Node], tuple[bool, ...]]) -> None:
+        self._standing = {node.name: (doubts(node), number) for number, node in enumerate(nodes)}
+        self._within: dict[tuple[object, ...], list[Node]] = defaultdict(list)
+        for node in sorted(nodes, key=lambda node: self._standing[node.name]):
+            for place in _places(node):
+                self._within[place].append(node)
+
+    def best(self, count: int, near: Node, but: Collection[str]) -> list[str]:
+        """Choose the soundest and nearest. They are among the soundest of the places that hold `near`."""
+
+        def rank(node: Node) -> tuple[object, ...]:
+            doubts, number = self._standing[node.name]
+            is_apart = node.domain != near.domain  # NVLink reaches no other
+            return is_apart, doubts, node.leaf_group != near.leaf_group, node.rack != near.rack, number
+
+        ranks = {
+            node.name: rank(node)
+            for place in _places(near)
+            for node in islice((one for one in self._within[place] if one.name not in but), count)
+        }
+        return sorted(ranks, key=ranks.__getitem__)[:count]
+
+
+def _places(node: Node) -> Iterator[tuple[object, ...]]:
+    """Yield each combination of its domain, leaf group and rack, with `...` for any."""
+    return product((node.domain, ...), (node.leaf_group, ...), (node.rack, ...))
 
 
 def _checks_of(cause: Cause) -> set[str]:
