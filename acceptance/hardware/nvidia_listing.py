@@ -55,7 +55,7 @@ def _from_smi(index: int, gpu: smi_xml.Gpu, links: tuple[nvlink.Link, ...]) -> G
         uuid=gpu.uuid,
         serial=gpu.serial,
         vbios=gpu.vbios,
-        pids=tuple(process.pid or 0 for process in gpu.processes or () if "C" in (process.type or "C")),
+        pids=gpu.processes and tuple(one.pid or 0 for one in gpu.processes if "C" in (one.type or "C")),
         memory_bytes=gpu.memory_total_mib and gpu.memory_total_mib * 2**20,
         ecc_enabled=gpu.ecc.enabled,
         ecc_corrected=gpu.ecc.volatile.correctable,

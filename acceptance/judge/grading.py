@@ -22,7 +22,7 @@ from acceptance.judge.bounds import AnyLimits as AnyLimits
 from acceptance.judge.bounds import Bound as Bound
 from acceptance.judge.bounds import quantile_of
 from acceptance.judge.bounds import samples_needed as samples_needed
-from acceptance.judge.controls import gain_alone
+from acceptance.judge.controls import Gain, gain_alone
 from acceptance.judge.findings import Sampled
 
 GROSS = 0.10  # a median this far past its limit needs repeating, but not at length
@@ -232,7 +232,7 @@ class Grader:
         if breaks_a_floor or any(sequential.is_missed(bound, series.samples) for bound in under_load):
             return replace(graded, misses=True)
         tails = [bound for bound in doubted if bound.statistic != "p50"]
-        if graded.breaches or not all(self._is_usual_stray(graded, bound) for bound in tails):
+        if graded.breaches or (tails and not self._is_usual_stray(graded, tails)):
             return graded
         if len(tails) < len(doubted):
             test = sequential.SequentialTest(series.samples, self._correlation(series))
@@ -241,14 +241,15 @@ class Grader:
                 return graded
         return replace(graded, grade=Grade.GOOD)
 
-    def _is_usual_stray(self, graded: Graded, bound: Bound) -> bool:
-        """Return whether the doubt is one shallow dip, as the limit allows and as many of its peers have."""
-        samples = graded.series.samples
-        if bound.doubt_from is None or len(samples) * quantile_of(bound.statistic) < 1:
+    def _is_usual_stray(self, graded: Graded, doubted: Sequence[Bound]) -> bool:
+        """Return whether the doubt is one shallow dip, as the limits allow and as many of its peers have."""
+        samples, levels = graded.series.samples, [bound.doubt_from for bound in doubted if bound.doubt_from]
+        if not levels or any(len(samples) * quantile_of(bound.statistic) < 1 for bound in doubted):
             return False
-        if np.sum(samples < bound.doubt_from) > 1 or samples.min() < graded.p50 * (1 - GROSS):
+        highest = max(bound.doubt_from or bound.value for bound in doubted)
+        if np.sum(samples < highest) > 1 or samples.min() < graded.p50 * (1 - GROSS):
             return False
-        kind, share = _kind(graded.series), round(bound.doubt_from / graded.p50, 9)
+        kind, share = _kind(graded.series), round(max(levels) / graded.p50, 9)
         if (kind, share) not in self._common_strays:
             peers = [one.samples for one in self._peers.get(kind, ())]
             having = noise.with_one_stray(peers, share) if peers else 0
@@ -279,13 +280,17 @@ class Grader:
         count = max(self._most_samples or 0, len(series.samples))
         return self._yardstick(series, self._baseline_of(series), count, is_under_load).at(p50)
 
+    @property
+    def needs_more_controls(self) -> bool:
+        return any(gain.hidden for gain in self._gains.values())
+
     def detectable_drop(self, confirm_samples: int) -> float | None:
         """The smallest loss against its peers, as a share, that this run would catch 99 times in 100.
 
         Of several kinds of series, the noisiest decides. None where nothing was compared with peers.
         """
         drops = [
-            bounds.detectable_drop(min(margins), seen, confirm_samples)
+            bounds.detectable_drop(min(margins), seen, confirm_samples) + self._gains.get(kind, Gain()).hidden
             for kind, seen in self.noise.items()
             if seen.typical is not None
             and (margins := [x.peers for x in self._limits_of(self._peers[kind][0]) if x.peers is not None])
@@ -299,7 +304,11 @@ class Grader:
         limits, depth = tuple(self._limits_of(series)), self._baseline_depth_of(series)
         # A series with no first round of its kind is its own measure of the noise.
         kind = own if (own := _kind(series)) in self._peers else series
-        gain = 0.0 if is_under_load or (series.confirming and series.beside) else self._gains.get(kind, 0.0)
+        gain = (
+            0.0
+            if is_under_load or (series.confirming and series.beside)
+            else self._gains.get(kind, Gain()).shown
+        )
         key = (kind, count, series.ceiling, limits, baseline, depth, gain)
         if (known := self._yardsticks.get(key)) is None:
             known = self._yardsticks[key] = self._work_out(series, kind, limits, baseline, depth, count, gain)

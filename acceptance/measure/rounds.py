@@ -7,6 +7,7 @@ that does well alone, having missed a limit beside its neighbours, is measured w
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import cycle, islice
 from typing import Protocol
 
 from acceptance import old_names
@@ -26,6 +27,8 @@ from acceptance.measure.pairing import (
 )
 
 OnSettled = Callable[[int, Sequence[Series], Grader], None]
+
+_MOST_FURTHER_CONTROLS = 7
 
 
 @dataclass(frozen=True)
@@ -77,9 +80,15 @@ def run_rounds(
     rails = _Rails(runner, joined(earlier))
     for group in rails.groups:
         rails.screen(group)
-    if grader_of:
-        # Suspects are picked only now, since a port's peers include those on the other rails.
-        _Suspects(rails, grader_of(rails.series), most_rounds).settle(on_settled)
+    if not grader_of:
+        return rails.series
+    # Suspects are picked only now, since a port's peers include those on the other rails.
+    grade = grader_of(rails.series)
+    for group in islice(cycle(rails.groups), _MOST_FURTHER_CONTROLS):
+        if grade.needs_more_controls:
+            rails.run(rails.controls(group))
+            grade = grader_of(rails.series)
+    _Suspects(rails, grade, most_rounds).settle(on_settled)
     return rails.series
 
 
@@ -118,20 +127,21 @@ class _Rails:
         lanes = {rail: self.lanes(rail) for rail in group}
         before, rounds = len(self.series), self._missing(lanes)
         for turns in rounds[:2]:
-            self._run(turns)
-        controls = self._controls(group)
+            self.run(turns)
+        has_controls = any(one.is_control and one.rail in group for one in self.series)
+        controls = [] if has_controls else self.controls(group)
         for turns in rounds[2:]:  # an odd ring's last round leaves most nodes idle
             taken = {node for turn in turns for node in turn.nodes}
             idle = [turn for turn in controls if taken.isdisjoint(turn.nodes)]
-            self._run(turns + idle)
+            self.run(turns + idle)
             controls = [] if idle else controls
-        self._run(controls)
+        self.run(controls)
         if any(one.problem for one in self.series[before:]):
             now = {rail: self.lanes(rail) for rail in group}
             for turns in self._missing({rail: own for rail, own in now.items() if own != lanes[rail]}):
-                self._run(turns)
+                self.run(turns)
 
-    def _run(self, turns: Sequence[Turn]) -> None:
+    def run(self, turns: Sequence[Turn]) -> None:
         if turns:
             self.add(self.runner.run(turns, False))
 
@@ -144,13 +154,14 @@ class _Rails:
         rounds = ((rail, remaining(first_rounds(lane), done[rail])) for rail, lane in rings)
         return at_once(rounds, next_round(self.series, lanes))
 
-    def _controls(self, group: Sequence[int]) -> list[Turn]:
-        """Return pairs that ran on several rails, each on one of them. The rails take turns."""
-        own = [one for one in self.series if one.rail in group and not one.problem]
-        if not self.runner.control_samples or any(one.is_control for one in own):
+    def controls(self, group: Sequence[int]) -> list[Turn]:
+        """Return pairs that ran on several rails, each on one that had no control. The rails take turns."""
+        if not self.runner.control_samples:
             return []
+        done = {(one.rail, one.nodes) for one in self.series if one.is_control}
+        loaded = (one for one in self.series if one.beside and not (one.confirming or one.problem))
         rails_of: dict[tuple[str, ...], list[int]] = defaultdict(list)
-        for one in (one for one in own if one.beside and not one.confirming):
+        for one in (one for one in loaded if one.rail in group and (one.rail, one.nodes) not in done):
             rails_of[one.nodes] += [rail for rail in group if rail == one.rail]
         controls, taken, number = list[Turn](), set[str](), next_round(self.series, group)
         for (sender, receiver), rails in rails_of.items():

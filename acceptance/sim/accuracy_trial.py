@@ -113,12 +113,12 @@ class Testbed:
     def measure(self, traffic: Runner, baseline: Baseline | None = None) -> tuple[list[Series], Grader]:
         graders: list[Grader] = []
 
-        # It rests on the first rounds alone, so the one that picks the suspects also serves to judge.
+        # It rests on the first rounds and controls alone, so the one that picks the suspects can judge.
         def grader_of(series: Sequence[Series]) -> Grader:
             graders.append(flow_grader(self.metric, series, self.inputs, baseline or Baseline({})))
-            return graders[0]
+            return graders[-1]
 
-        return run_rounds(traffic, [], grader_of, self.plan.confirm_rounds), graders[0]
+        return run_rounds(traffic, [], grader_of, self.plan.confirm_rounds), graders[-1]
 
     def findings(self, series: Sequence[Series], grader: Grader, every_port: bool = True) -> list[Finding]:
         """Or only on the ports of poor flows and their partners. Wording a pass is half of a trial's cost."""

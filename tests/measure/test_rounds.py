@@ -163,6 +163,18 @@ def test_a_load_that_holds_all_ports_a_little_down_hides_no_slow_port_and_fails_
     assert hall.causes() == [("slow-port", ("node03",), 2)]
 
 
+def test_noisy_controls_go_on_until_they_show_what_the_load_costs():
+    for seed in range(6):
+        faults = "slow-port:node03/rail2:3.5", "loaded-limit::1.5"
+        hall = Hall(16, *faults, seed=seed, noise=0.01, noise_kind="ar1")
+        assert hall.causes() == [("slow-port", ("node03",), 2)]
+
+
+def test_a_load_that_costs_more_than_the_baselines_margin_is_one_shared_path():
+    outcome = _testbed(16).trial(Spec(16, faults=("loaded-limit::2.8",)), after_baseline=True)
+    assert [(blame.kind, blame.nodes) for blame in outcome.named] == [("shared-path", ())]
+
+
 def test_the_only_controls_shared_path_is_no_measure_for_the_other_rails():
     assert Hall(3, "shared-path:node01/rail0+rail1:30").causes() == [("shared-path", ("node01",), (0, 1))]
 
