@@ -1,5 +1,7 @@
 """NVIDIA's GPUs as NVML lists them, or else as nvidia-smi does."""
 
+from functools import lru_cache
+
 from acceptance.core.errors import ParseError
 from acceptance.hardware.gpus import Gpu, GpuListing, NvlinkFabric
 from acceptance.tools import nvlink, smi_xml
@@ -14,6 +16,7 @@ _NVLINK_ERRORS |= {
 }
 
 
+@lru_cache(maxsize=16)  # the survey and the claim of a node read the same text
 def read_gpus(text: str) -> GpuListing:
     """Read the probe's JSON, or `nvidia-smi -q -x` and any `nvidia-smi nvlink` after it."""
     if text.lstrip().startswith("{"):

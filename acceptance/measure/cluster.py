@@ -13,6 +13,7 @@ from itertools import tee
 from acceptance.core.errors import InputError
 from acceptance.core.estimates import SNAPSHOT, SURVEY, SURVEY_AND_BRINGING
 from acceptance.core.evidence import Evidence, Series
+from acceptance.core.memory import return_freed_memory
 from acceptance.core.progress import Progress
 from acceptance.core.wording import counted
 from acceptance.core.workers import Workers
@@ -85,6 +86,7 @@ class Cluster:
     def close(self) -> None:
         with closing(self._workers):
             self.fleet.close()
+        return_freed_memory()
 
     @property
     def launcher(self) -> Launcher:

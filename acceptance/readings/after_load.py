@@ -33,7 +33,8 @@ def snapshots(node: Node, kind: str, parse: Callable[[str], T], tool: str) -> li
     """Return the snapshots of all parts of a run, oldest first. The latest part's first must be readable."""
     node.read(kind, parse, tool)
     taken = sorted(node.history(kind) + node.history(kind + AFTER), key=lambda evidence: evidence.id)
-    return [node.parsed(evidence, parse, tool) for evidence in taken if evidence.succeeded]
+    first: dict[str, Evidence] = {}  # one that reads as an earlier one is not parsed and held again
+    return [node.parsed(first.setdefault(one.stdout, one), parse, tool) for one in taken if one.succeeded]
 
 
 def require_second_snapshot(node: Node, kind: str) -> None:

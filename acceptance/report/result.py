@@ -94,9 +94,9 @@ def build_result(
     node_rows = [node_entry(node, facts[node.name]) for node in nodes]
     unrequired = list(not_required(inputs, nodes))
     if is_last:
-        record.forget()
         for node in nodes:
             node.forget()
+        record.forget()
     distributions = distributions_of(findings, record)
     paths = {id: path_of(id, node, kind) for id, node, kind in record.catalogue()}
     fields = {

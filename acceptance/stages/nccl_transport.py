@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 from acceptance.core.errors import ParseError
 from acceptance.core.estimates import GROUP_LAUNCH, NODE_LAUNCH
@@ -67,7 +68,7 @@ class Choice:
     def fell_back(self) -> bool:
         return any(rank.transport == "Socket" for rank in self.ranks)
 
-    @property
+    @cached_property
     def version(self) -> str | None:
         """Older releases print only a banner with no host in it, which then stands for all that took part."""
         log = f"{self.evidence.stdout}\n{self.evidence.stderr}"
@@ -308,7 +309,7 @@ def _read(nodes: Sequence[Node]) -> dict[str, Choice | NoEvidence]:
         for name, hostname in hostnames.items():
             own = [r for r in ranks if len(hostnames) == 1 or same_host(r.host, hostname)]
             if not isinstance(found.get(name), Choice):
-                found[name] = _choice(by_name[name], _in_gpu_order(own), launches, is_mixed)
+                found[name] = _choice(by_name[name], by_name[head], _in_gpu_order(own), launches, is_mixed)
     return found
 
 
@@ -319,7 +320,7 @@ def _in_gpu_order(ranks: list[nccl_debug.Rank]) -> list[nccl_debug.Rank]:
 
 
 def _choice(
-    node: Node, ranks: list[nccl_debug.Rank], launches: list[Evidence], is_mixed: bool
+    node: Node, head: Node, ranks: list[nccl_debug.Rank], launches: list[Evidence], is_mixed: bool
 ) -> Choice | NoEvidence:
     evidence = launches[-1]
     if (choice := Choice(ranks, evidence)).fell_back:
@@ -330,7 +331,7 @@ def _choice(
         is_own = problem.kind == "tool-error" or problem.node in (None, node.name)
         return NoEvidence(problem.kind if is_own else "blocked", problem.reason, is_own, [evidence.id])
     for launch in () if "program" in evidence.labels else launches:
-        if reason := _not_one_job(launch):
+        if reason := head.remembered(("one job", launch.id), partial(_not_one_job, launch)):
             return NoEvidence(
                 "tool-error", f"{program_of(COLLECTIVE)} on {launch.node} {reason}", evidence=[launch.id]
             )

@@ -14,6 +14,7 @@ from isal import isal_zlib
 
 from acceptance.core.evidence import Evidence, Series
 from acceptance.core.keyed import Keyed
+from acceptance.core.memory import return_freed_memory
 from acceptance.core.packed_json import PackedJson
 from acceptance.core.workers import Workers
 from acceptance.store.database import RunEntry, Store
@@ -110,6 +111,7 @@ class Record:
         self._by_kind.clear()
         self._texts.clear()
         self._forget_derived()
+        return_freed_memory()
 
     def evidence(self) -> Iterator[Evidence]:
         return self._select("")
