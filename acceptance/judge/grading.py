@@ -147,7 +147,7 @@ class Grader:
             if (one.is_imported or not one.confirming) and not one.problem:
                 self._peers[_kind(one)].append(one)
         alike = {
-            kind: [*peers, *(one for one in earlier_peers if _kind(one) == kind)]
+            kind: [*peers, *(one for one in earlier_peers if _kind(one) == kind and not one.is_control)]
             for kind, peers in self._peers.items()
         }
         self.noise = {kind: self._noise_of(peers) for kind, peers in alike.items()}
@@ -158,10 +158,10 @@ class Grader:
             for kind, peers in alike.items()
             if 1 < len(peers) < noise.FEWEST_PEERS and not peers[0].is_imported
         }
-        controls = [one for one in series if one.is_control and not one.problem]
+        controls = [one for one in (*series, *earlier_peers) if one.is_control and not one.problem]
         self._gains = {
             kind: gain_alone([one for one in controls if _kind(one) == kind], peers, self.noise[kind])
-            for kind, peers in (self._peers.items() if controls else ())
+            for kind, peers in (alike.items() if controls else ())
         }
         self._since_baseline: dict[Hashable, tuple[noise.Noise, float]] = {}
         self._yardsticks: dict[Hashable, _Yardstick] = {}

@@ -16,23 +16,27 @@ def earlier_peers(metric: Metric, inputs: Inputs, record: Record) -> list[Series
 
     The best, since a flow is also slow when only its partner is. A subject that this run does measure is
     added where another run found it better than this run's usual one, as after a repair of most nodes.
+    Each comes with its control, or a port that is retested alone would be compared with peers under load.
     """
     runs = inputs.scope.campaign.peers if inputs.scope.campaign else {}
     if not runs.keys() - {record.run.id}:
         return []
     usual, in_scope = _usual(_first_rounds(metric, record)), set(inputs.scope.nodes)
-    best: dict[Hashable, tuple[float, Series]] = {}
+    best: dict[Hashable, tuple[float, Series, Series | None]] = {}
     for run_id, names in runs.items():
         nodes = set(names) if run_id != record.run.id else set()
         other = Record(record.store, record.store.run(run_id))
-        for one in (one for one in _first_rounds(metric, other) if one.nodes[0] in nodes):
+        lent = [one for one in other.each_series(metric.name) if one.nodes[0] in nodes and not one.problem]
+        controls = {(one.rail, one.nodes): one for one in lent if one.is_control}
+        for one in (one for one in lent if not one.confirming):
             p50, known = median_of(one.samples), best.get(_subject(one))
             if not known or metric.worse_by(known[0], p50) > 0:
-                best[_subject(one)] = p50, one
+                best[_subject(one)] = p50, one, controls.get((one.rail, one.nodes))
     return [
-        one
-        for p50, one in best.values()
+        series
+        for p50, one, control in best.values()
         if one.nodes[0] not in in_scope or metric.worse_by(usual.get(_kind(one), p50), p50) > MARGINAL
+        for series in filter(None, (one, control))
     ]
 
 

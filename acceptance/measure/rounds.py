@@ -85,8 +85,8 @@ def run_rounds(
     # Suspects are picked only now, since a port's peers include those on the other rails.
     grade = grader_of(rails.series)
     for group in islice(cycle(rails.groups), _MOST_FURTHER_CONTROLS):
-        if grade.needs_more_controls:
-            rails.run(rails.controls(group))
+        if grade.needs_more_controls and (controls := rails.controls(group)):
+            rails.run(controls)
             grade = grader_of(rails.series)
     _Suspects(rails, grade, most_rounds).settle(on_settled)
     return rails.series

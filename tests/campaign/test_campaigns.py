@@ -80,6 +80,15 @@ def test_a_shared_path_is_tested_again_with_all_the_rails_of_its_node(tmp_path):
     assert carry(bench)["verdict"] == "pass"
 
 
+def test_a_port_that_is_retested_alone_is_compared_with_what_its_peers_carry_alone(tmp_path):
+    load_costs = (f"shared-path:node{n:02d}/rail0+rail1:2.5" for n in range(1, 13))
+    bench = Bench(tmp_path, *load_costs, "slow-port:node04/rail1:3.5", nodes=12, rails=2)
+    plan = "format: 1\nname: short\nwrite_bw: {size: 64K, samples: 20, confirm_samples: 30}\n"
+    for _ in range(2):
+        assert ("slow-port", "node04", 1) in causes(carry(bench, plan=plan))
+    assert len(loaded(bench)) == 3
+
+
 def test_a_new_part_in_a_node_that_had_passed_voids_it_and_the_whole(tmp_path):
     bench = Bench(tmp_path, nodes=4, rails=2)
     assert carry(bench)["verdict"] == "pass"
