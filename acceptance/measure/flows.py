@@ -22,7 +22,7 @@ from acceptance.measure import rdma_settings
 from acceptance.measure.cluster import Cluster
 from acceptance.measure.exchange import Flow, exchange
 from acceptance.measure.pairing import Leaves, Pair
-from acceptance.measure.rail_groups import rail_groups, sharing_pcie
+from acceptance.measure.rail_groups import groups_of_flows, rail_groups
 from acceptance.measure.rounds import Turn
 from acceptance.measure.steps import IfNeeded, Line
 from acceptance.readings import brought, data_direct, flows, nccl_settings, readiness
@@ -237,12 +237,11 @@ class PerftestTraffic:
         return sorted({rail for _, rail in self._ports})
 
     def groups(self) -> list[list[int]]:
-        inputs, sending = self._cluster.inputs, []
-        if self._metric.is_bandwidth:
-            sending = [(port, self._gpu_pci(port)) for port in self._ready(self._ports.values())]
-        return _groups(
-            self._metric, rail_groups(inputs.design.inventory, inputs.nodes, sharing_pcie(sending))
-        )
+        if not self._metric.is_bandwidth:
+            return _groups(self._metric, [self.rails()])
+        lanes = readiness.lanes(list(self._ports.values()), self._metric)
+        sending = [[(port, self._gpu_pci(port)) for port in lane] for lane in lanes]
+        return groups_of_flows(self._cluster.inputs, sending)
 
     def lanes(self, rail: int) -> list[Leaves]:
         ports = [port for port in self._ports.values() if port.rail.id == rail]

@@ -1,7 +1,7 @@
 """Which rails may be loaded at once. Rails that share a path would slow each other with no fault at all."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import combinations
 
@@ -9,6 +9,7 @@ from acceptance.judge.causes import cards_of
 from acceptance.readings.gaps import NoEvidence
 from acceptance.readings.nodes import Port
 from acceptance.site import design
+from acceptance.site.inputs import Inputs
 from acceptance.site.inventory import Inventory
 
 _FEWEST_FOR_A_RING = 3
@@ -34,6 +35,24 @@ def rail_groups(
             groups.append(group := [])
         group.append(rail)
     return groups
+
+
+def groups_of_flows(inputs: Inputs, lanes: Sequence[Sequence[tuple[Port, str | None]]]) -> list[list[int]]:
+    """Return the groups for the ports that are ready, each of which comes as in `sharing_pcie`.
+
+    A pair sends from host memory if either end must, and any port of the lane may become that end's partner.
+    """
+    ports = [one for lane in lanes for one in lane]
+    shared = list(sharing_pcie(ports))
+    if not all(gpu for _, gpu in ports):
+        from_gpu = [all(gpu for _, gpu in lane) for lane in lanes]
+        shared += sharing_pcie(
+            (port, gpu if can else None)
+            for lane, can in zip(lanes, from_gpu, strict=True)
+            for port, gpu in lane
+        )
+    ready = {port.node.name for port, _ in ports}
+    return rail_groups(inputs.design.inventory, (node for node in inputs.nodes if node.name in ready), shared)
 
 
 def sharing_pcie(ports: Iterable[tuple[Port, str | None]]) -> Iterator[Collection[int]]:

@@ -4,7 +4,7 @@ import pytest
 
 from acceptance.core.errors import InputError
 from acceptance.judge.shared_paths import shared_part
-from acceptance.measure.rail_groups import rail_groups, sharing_pcie
+from acceptance.measure.rail_groups import groups_of_flows, rail_groups, sharing_pcie
 from acceptance.readings.pci import PciTree
 from acceptance.site.inputs import Inputs
 
@@ -12,9 +12,13 @@ EIGHT = list(range(8))
 ONE_BY_ONE = [[rail] for rail in EIGHT]
 
 
-def groups(folder, text):
+def inputs_of(folder, text):
     (path := folder / "inventory.yaml").write_text(f"cluster: c\nnodes: node[1-6]\n{text}\n")
-    inputs = Inputs.gather(path, None, "quick")
+    return Inputs.gather(path, None, "quick")
+
+
+def groups(folder, text):
+    inputs = inputs_of(folder, text)
     return rail_groups(inputs.design.inventory, inputs.nodes)
 
 
@@ -79,6 +83,30 @@ def test_two_hcas_under_one_switch_share_its_uplink_only_from_host_memory():
 def test_one_node_that_is_built_wrong_does_not_keep_everyones_rails_apart():
     fleet = [*ports("a", (0x13, 0x15)), *ports("b", (0x13, 0x23)), *ports("c", (0x13, 0x23))]
     assert list(sharing_pcie((port, None) for port in fleet)) == []
+
+
+def lanes(numbers, without_gpu=()):
+    gpus = ["0000:14:00.0", "0000:16:00.0", "0000:24:00.0"]
+    return [
+        [(ports(f"node{n}")[rail], None if n in without_gpu else gpu) for n in numbers]
+        for rail, gpu in enumerate(gpus)
+    ]
+
+
+THREE_RAILS = "rails: [{id: 0, hca: a}, {id: 1, hca: b}, {id: 2, hca: c}]"
+
+
+def test_one_node_that_sends_from_host_memory_makes_its_partners_do_so_too(tmp_path):
+    inputs = inputs_of(tmp_path, THREE_RAILS)
+    assert groups_of_flows(inputs, lanes(range(1, 7))) == [[0, 1, 2]]
+    assert groups_of_flows(inputs, lanes(range(1, 7), without_gpu=[3])) == [[0, 2], [1]]
+
+
+def test_a_rack_that_is_left_with_two_nodes_takes_its_uplinks_one_rail_at_a_time(tmp_path):
+    fabric = "fabric: {design: top-of-rack, leaf_groups: {a: 'node[1-3]', b: 'node[4-6]'}}"
+    inputs = inputs_of(tmp_path, f"{THREE_RAILS}\n{fabric}")
+    assert groups_of_flows(inputs, lanes(range(1, 7))) == [[0, 1, 2]]
+    assert groups_of_flows(inputs, lanes(range(1, 6))) == [[0], [1], [2]]
 
 
 def test_a_virtual_machine_sends_from_host_memory_one_rail_at_a_time():
