@@ -97,7 +97,8 @@ def samples_csv(case: Case) -> bytes | None:
             if is_own and dict(series.context) == figures.context:
                 nodes = " ".join(name if name in case.cause.nodes else _PEER for name in series.nodes)
                 about = {"metric": series.metric, "series": number, "nodes": nodes, "rail": series.rail}
-                rows += [about | {"unit": figures.unit, "value": float(value)} for value in series.samples]
+                loaded = {"other_rails_loaded": " ".join(map(str, series.beside))}
+                rows += [about | {"unit": figures.unit, "value": float(v)} | loaded for v in series.samples]
     return to_csv(rows, list(rows[0])) if rows else None
 
 

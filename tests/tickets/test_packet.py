@@ -61,6 +61,8 @@ def test_a_ports_packet_has_its_place_evidence_samples_and_history(bench, tmp_pa
     assert {"node02 [peer]", "[peer] node02"} == {
         row.split(",")[2] for row in files["samples.csv"].splitlines()[1:]
     }
+    header, *rows = (row.split(",") for row in files["samples.csv"].splitlines())
+    assert {row[header.index("other_rails_loaded")] for row in rows} == {"", "0"}
     sums = {f"{hashlib.sha256(text.encode()).hexdigest()}  {name}" for name, text in files.items()}
     assert len(sums - set(files["SHA256SUMS"].splitlines())) == 1
 
