@@ -17,6 +17,7 @@ Transceivers = Mapping[tuple[str, int], str]
 
 _PRECEDENCE = {kind: n for n, kind in enumerate(REMEDIES)}
 _ON_THE_WIRE = ("port", "cable", "transceiver")
+_ALONE = ("slow-port", "jittery-port")  # what rdma.bandwidth finds with no other rail loaded
 _UPLINK_KINDS = ("uplink-errors", "wrong-rate")
 _LEAVES_THAT_BLAME_A_SPINE = 3
 
@@ -100,6 +101,8 @@ class Cause:
         if own.domain and not _overlap(own.among, blame.nodes or blame.among):
             return False
         if blame.is_own and len(own.nodes) != 1:
+            return False
+        if own.kind == "shared-path" and finding.check.endswith("rdma.bandwidth") and blame.kind in _ALONE:
             return False
         if blame.kind == "blocked":  # one bad part keeps its whole node out of the later stages
             return bool(own.nodes) or self.failed

@@ -131,10 +131,10 @@ class PortRulings:
         """Judge a port by its worse direction, whose samples become the port's distribution."""
         rail = self.rails.get(port.rail.id) or Attribution([])
         subject, leaf = port.subject, self._slow_leaves.get((port.rail.id, port.node.leaf_group), ())
-        is_explained = port.rail.id in self._explained
+        is_explained, shared = port.rail.id in self._explained, self._shared_paths
         rulings = [
-            self._shared_paths.on(
-                port, end, _EndJudge(self.metric, rail, end, subject, leaf, is_explained).ruling()
+            shared.on(
+                port, end, _EndJudge(self.metric, rail, end, subject, leaf, is_explained).ruling(shared)
             )
             for end in ends_at(port.node.name)
         ]
@@ -227,7 +227,7 @@ class _EndJudge:
         self.subject = subject
         self.slow_leaf = slow_leaf
 
-    def ruling(self) -> Ruling:
+    def ruling(self, shared: SharedPaths) -> Ruling:
         rail, end = self.rail, self.end
         if end in rail.blamed:
             return self._against(rail.blamed[end], (end.node,))
@@ -246,7 +246,8 @@ class _EndJudge:
                 if rail.awaits_repeat(flow):
                     return self._unconfirmed(flow)
         if good := [flow for flow in rail.counted(end) if flow.grade is Grade.GOOD]:
-            return self._passed(good, [flow for flow in poor if flow.breaches or flow.series.problem])
+            failed = (flow for flow in poor if flow.breaches or flow.series.problem)
+            return self._passed(good, [flow for flow in failed if not shared.explains(flow)])
         if (flows := rail.all_flows(end)) and self.is_explained:
             at_fault = Subject(far_end(flows[0], end).node, self.subject.rail)
             return inconclusive(
@@ -266,7 +267,9 @@ class _EndJudge:
         if rail.is_poor_everywhere:
             return self._against(standing, ())
         if any(rail.clears(far_end(flow, self.end), flow) for flow in standing):
-            return self._against(standing, (node,))
+            # A partner that does well alone may still have been the slow end with all its rails loaded.
+            is_open = all(flow.series.beside for flow in standing) and not rail.stands_out(node)
+            return self._unconfirmed(poor[-1]) if is_open else self._against(standing, (node,))
         pair, partner = standing[-1].series.nodes, far_end(standing[-1], self.end).node
         if rail.stands_out(node):
             return self._against(standing, (node,))

@@ -43,13 +43,27 @@ class FlowsByRail:
         self.add(flows)
 
     def add(self, flows: Iterable[Graded]) -> None:
+        """All the flows of one repeat must come in one call."""
+        repeats = []
         for flow in flows:
-            series = flow.series
+            if flow.series.confirming and flow.series.beside:
+                repeats.append(flow)
             # A control is too short to raise a doubt or to answer one, but a gross fault in it is a fault.
-            if not series.is_control or _is_poor(flow):
-                (self.together if series.confirming and series.beside else self.alone)[series.rail].append(
-                    flow
-                )
+            elif not flow.series.is_control or _is_poor(flow):
+                self.alone[flow.series.rail].append(flow)
+        lighter = {(one.series.nodes, one.series.round) for one in repeats if self._dropped_out(one)}
+        for flow in repeats:
+            is_unproven = flow.grade is Grade.GOOD and (flow.series.nodes, flow.series.round) in lighter
+            self.together[flow.series.rail].append(
+                replace(flow, grade=Grade.DOUBTFUL) if is_unproven else flow
+            )
+
+    def _dropped_out(self, repeat: Graded) -> bool:
+        """Tell whether a rail that had worked in the screen broke, which made the load on the others less."""
+        if not repeat.series.problem:
+            return False
+        screens = (f for f in self.alone[repeat.series.rail] if not (f.series.confirming or f.series.problem))
+        return {end for flow in screens for end in ends_of(flow)}.issuperset(ends_of(repeat))
 
 
 class _Fault(NamedTuple):
@@ -88,7 +102,8 @@ class Together:
 
     def is_good_partner(self, end: End, of: End) -> bool:
         is_new = all(far_end(flow, of) != end for flow in self._flows(of))
-        return is_new and end not in self._against and any(map(_is_fine, self._flows(end)))
+        is_cleared = all(self._is_blamed(far_end(flow, end)) for flow in self._against.get(end, ()))
+        return is_new and is_cleared and any(map(_is_fine, self._flows(end)))
 
     def fault_of(self, end: End) -> _Fault | None:
         repeated = [flow for flow in self._against.get(end, ()) if is_settled(flow)]
@@ -116,8 +131,9 @@ class Together:
 
     @cached_property
     def _is_poor_everywhere(self) -> bool:
-        first = (flow for flow in self._alone.flows if flow.series.beside and self._counts(flow))
-        return len(self._alone.nodes) > 2 and not any(map(_is_fine, first))
+        first = list(filter(self._counts, self._alone.flows))
+        nodes = {node for flow in first for node in flow.series.nodes}
+        return len(nodes) > 2 and not any(map(_is_fine, first))
 
     def _counts(self, flow: Graded) -> bool:
         """A port that fails alone in one direction has a fault of its own, which may come and go."""
@@ -163,7 +179,7 @@ class SharedPaths:
     ) -> None:
         every = {number: Together(rail, repeats.get(number, ())) for number, rail in rails.items()}
         self._rails = {number: rail for number, rail in every.items() if number is not None and rail.poor}
-        self._faults: dict[tuple[int, End], _Fault] = {}
+        self._faults: dict[tuple[int | None, End], _Fault] = {}
         self._rails_of: dict[tuple[str, ...], set[int]] = defaultdict(set)
         for number, rail in self._rails.items():
             for end in (end for flow in rail.poor for end in ends_of(flow)):
@@ -171,6 +187,10 @@ class SharedPaths:
                     self._faults[number, end] = fault
                     if _gains_alone(fault.flow, rail.best_alone(end)):
                         self._rails_of[fault.nodes].add(number)
+
+    def explains(self, flow: Graded) -> bool:
+        """Tell whether the flow was poor for a fault that one of its ends has under load."""
+        return bool(flow.series.beside) and any((flow.series.rail, e) in self._faults for e in ends_of(flow))
 
     def on(self, port: Port, end: End, alone: Ruling) -> Ruling:
         if alone.status != "pass" or not (rail := self._rails.get(port.rail.id)):

@@ -146,7 +146,9 @@ class _Confirmer:
         rail = self.rail
         attempts = rail.between(poor)
         open_ends = [end for end in ends_of(poor) if not rail.clears(end, poor)]
-        if poor.grade is Grade.DOUBTFUL and not any(attempt.series.long for attempt in attempts):
+        # A long test stays in doubt only where it was cut short, as by Ctrl-C.
+        had_long = any(one.series.long and one.grade is not Grade.DOUBTFUL for one in attempts)
+        if poor.grade is Grade.DOUBTFUL and not had_long:
             # Most doubts are noise, and one long repeat clears both ends at once.
             self._add(*poor.series.nodes, long=True)
             return

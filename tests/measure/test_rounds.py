@@ -98,6 +98,16 @@ def test_a_long_test_that_was_cut_short_passes_nothing():
     assert verdict_of(hall.testbed.findings(first + cut, grader)) == "incomplete"
 
 
+def test_two_nodes_repeat_a_long_test_that_an_interruption_cut_short():
+    hall = Hall(2)
+    hall.slow_where(lambda one: one.rail == 2 and one.round == 1, 0.98)
+    series, grader = hall.testbed.measure(hall)
+    assert any(one.long for one in series)
+    cut = [replace(one, samples=one.samples[:4], unfinished=True) if one.long else one for one in series]
+    resumed = rounds.run_rounds(hall, cut, lambda _: grader, hall.plan.confirm_rounds)
+    assert verdict_of(hall.testbed.findings(resumed, grader)) == "pass"
+
+
 @pytest.mark.parametrize("percent", [4, 30])
 @pytest.mark.parametrize("noise_kind", ["gaussian", "student-t", "ar1"])
 def test_rails_that_are_poor_only_together_are_one_fault_of_their_node(percent, noise_kind):
@@ -107,6 +117,54 @@ def test_rails_that_are_poor_only_together_are_one_fault_of_their_node(percent, 
         "node03/rail2",
         "node03/rail3",
     }
+    assert not any("did not repeat" in f.ruling.message for f in hall.findings if f.subject.rail in (2, 3))
+
+
+def test_a_path_that_every_node_shares_does_not_explain_a_port_that_is_poor_alone():
+    hall = Hall(8, "slow-port:node05/rail2:45", "jittery-port:node01/rail3")
+    hall.slow_where(lambda one: one.beside and one.rail in (2, 3))
+    assert sorted(hall.causes()) == [
+        ("jittery-port", ("node01",), 3),
+        ("shared-path", (), (2, 3)),
+        ("slow-port", ("node05",), 2),
+    ]
+
+
+def test_one_good_partner_serves_two_faulty_nodes():
+    hall = Hall(5, "shared-path:node01/rail2+rail3:30", f"{SHARED}:30")
+    assert sorted(hall.causes()) == [("shared-path", (node,), (2, 3)) for node in ("node01", "node03")]
+
+
+def test_the_last_sound_pair_of_a_rail_does_not_speak_for_the_cluster():
+    hall = Hall(3, "slow-port:node02/rail2:20", "shared-path:node01/rail2+rail3:30")
+    assert all("node01" in nodes for kind, nodes, _ in hall.causes() if kind == "shared-path")
+
+
+def test_a_node_that_is_lost_after_the_screen_is_not_failed_for_its_partners_shared_path():
+    def lost_after_the_screen(one):
+        if one.confirming:
+            hall.down = {("node04", rail) for rail in EIGHT}
+        return one
+
+    hall = Hall(8, f"{SHARED}:30")
+    hall.edit = lost_after_the_screen
+    hall.causes()
+    assert {f.subject.node for f in hall.findings if f.ruling.status == "fail"} == {"node03"}
+    assert {f.subject.node for f in hall.findings if f.ruling.status == "inconclusive"} == {"node04"}
+
+
+def test_a_repeat_in_which_a_neighbour_broke_clears_nothing():
+    def starved_by_rail_3(one):
+        if one.beside and one.confirming:  # rail 3 does not start, and so leaves rail 2 its share
+            broken = {"problem": Problem("tool-error", "", "node03"), "samples": np.empty(0)}
+            return replace(one, **broken) if one.rail == 3 else one
+        is_slow = one.beside and one.rail == 2 and "node03" in one.nodes
+        return replace(one, samples=one.samples * 0.7) if is_slow else one
+
+    hall = Hall(8)
+    hall.edit = starved_by_rail_3
+    hall.causes()
+    assert verdict_of(hall.findings) == "incomplete"
 
 
 def test_a_shared_path_stays_apart_from_a_slow_port_of_its_node_and_of_its_partner():
