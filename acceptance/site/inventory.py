@@ -117,7 +117,10 @@ def _sets_of_rails(value: Any) -> Any:
         isinstance(sets, list | tuple) and all(isinstance(one, list | tuple) and one[1:] for one in sets)
     ):
         raise ValueError("write sets of two or more rails, such as [[0, 1], [2, 3]], or all")
-    return [[whole(rail) for rail in one] for one in sets]
+    numbers = [[whole(str(rail)) for rail in one] for one in sets]
+    if repeated := [rail for one in numbers for rail in one if one.count(rail) > 1]:
+        raise ValueError(f"rail {repeated[0]} is twice in one set; name the rail that it shares a path with")
+    return numbers
 
 
 Apart = Annotated[

@@ -46,7 +46,13 @@ def test_the_two_planes_of_one_gpu_and_the_two_ports_of_one_card_go_apart(tmp_pa
 
 @pytest.mark.parametrize(
     ("value", "said"),
-    [("[[0, 8]]", "no node has a rail 8"), ("[[0], [1]]", "two or more rails"), ("yes", "or all")],
+    [
+        ("[[0, 8]]", "no node has a rail 8"),
+        ("[[0], [1]]", "two or more rails"),
+        ("yes", "or all"),
+        ("[[2, 2]]", "rail 2 is twice"),
+        ("[[[0], 1]]", "not a whole number"),
+    ],
 )
 def test_a_wrong_list_of_rails_is_refused_with_its_line(tmp_path, value, said):
     with pytest.raises(InputError, match=f"inventory.yaml:4.*{said}"):
