@@ -1,12 +1,15 @@
 """The real probe with tools whose rows come late, and with the files that ranks need."""
 
 import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from acceptance.remote.node import Request
-from tests.remote.probing import probed
+from tests.remote.probing import probed, processes_with
 
 ROWS = {"terminal": True, "row_pattern": r"\d", "stop_after_rows": 1000}
 
@@ -56,6 +59,27 @@ def test_no_tool_waits_for_one_that_broke_nor_without_end_for_one_that_hangs(nod
     hanging = f"until test -e {tmp_path}/went; do sleep 0.05; done"
     assert [done.ending for done in together(node, waiting, hanging, most_s=0.2)] == ["stopped", "exited"]
     assert [done.ending for done in together(node, waiting, "exit 1", most_s=3600)] == ["stopped", "exited"]
+
+
+@pytest.mark.lab  # the guardian's grace is 6 s
+@pytest.mark.parametrize("gone", ["controller", "probe"])
+def test_a_paused_tool_does_not_outlive_the_run(tmp_path, gone):
+    def is_paused(pid):
+        with suppress(OSError):
+            return "State:\tT" in Path(f"/proc/{pid}/status").read_text()
+
+    def wait_for(condition):
+        for _ in range(1200):
+            if condition():
+                return True
+            time.sleep(0.05)
+        return False
+
+    with probed(tmp_path) as (node, pipe), ThreadPoolExecutor() as pool:
+        pool.submit(together, node, "echo '#bytes'; exec sleep 600", "exec sleep 600", most_s=600)
+        assert wait_for(lambda: any(map(is_paused, processes_with(str(tmp_path)))))
+        (pipe.close if gone == "controller" else pipe.process.kill)()
+        assert wait_for(lambda: not processes_with(str(tmp_path)))
 
 
 def test_one_request_that_fails_leaves_the_others_their_answers(node):
