@@ -1,7 +1,5 @@
 """NVIDIA's GPUs as NVML lists them, or else as nvidia-smi does."""
 
-from functools import lru_cache
-
 from acceptance.core.errors import ParseError
 from acceptance.hardware.gpus import Gpu, GpuListing, NvlinkFabric
 from acceptance.tools import nvlink, smi_xml
@@ -16,7 +14,6 @@ _NVLINK_ERRORS |= {
 }
 
 
-@lru_cache(maxsize=16)  # the survey and the claim of a node read the same text
 def read_gpus(text: str) -> GpuListing:
     """Read the probe's JSON, or `nvidia-smi -q -x` and any `nvidia-smi nvlink` after it."""
     if text.lstrip().startswith("{"):
@@ -58,7 +55,7 @@ def _from_smi(index: int, gpu: smi_xml.Gpu, links: tuple[nvlink.Link, ...]) -> G
         uuid=gpu.uuid,
         serial=gpu.serial,
         vbios=gpu.vbios,
-        pids=gpu.processes and tuple(one.pid or 0 for one in gpu.processes if "C" in (one.type or "C")),
+        pids=tuple(process.pid or 0 for process in gpu.processes or () if "C" in (process.type or "C")),
         memory_bytes=gpu.memory_total_mib and gpu.memory_total_mib * 2**20,
         ecc_enabled=gpu.ecc.enabled,
         ecc_corrected=gpu.ecc.volatile.correctable,

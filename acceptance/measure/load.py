@@ -19,7 +19,6 @@ from acceptance.measure import compute, ranks, torch_collectives
 from acceptance.measure.cluster import Cluster
 from acceptance.measure.flows import PerftestTraffic, PlannedTraffic
 from acceptance.measure.pairing import Pair, first_rounds
-from acceptance.measure.rounds import Traffic
 from acceptance.measure.steps import Line, through_readers
 from acceptance.readings import flows, pci, pytorch, readiness, vitals
 from acceptance.readings.compute import described, place_on_gpus
@@ -182,7 +181,7 @@ def _rail_plan(seconds: int) -> FlowPlan:
     return FlowPlan(size=RAIL_MESSAGE_BYTES, samples=max(seconds, 3), confirm_samples=max(seconds, 3))
 
 
-def _rings(traffic: Traffic, names: set[str]) -> Iterator[tuple[int, list[Pair]]]:
+def _rings(traffic: PerftestTraffic | PlannedTraffic, names: set[str]) -> Iterator[tuple[int, list[Pair]]]:
     """Every port sends to one neighbour and receives from another, on all rails at once."""
     for rail in traffic.rails():
         for lane in traffic.lanes(rail):

@@ -25,6 +25,7 @@ _GID = re.compile(r"\s*GID: ((?:\d{2,3}:){15}\d{2,3})\s*")
 _ROCM_DEVICE = re.compile(r"Using ROCm Device with ID: .*, PCI Bus ID: 0x([0-9a-f]{1,2}),")
 _CUDA_DEVICE = re.compile(r"CUDA device (\d{1,3}): PCIe address is (\w\w:\w\w)")
 _PICKED = re.compile(r"Picking device No\. (\d{1,3})\s*")
+_MOST_COLUMNS = 20
 _SMALL_COUNT = re.compile(r"[0-9]{1,9}")
 _COUNT = re.compile(r"\d{1,20}")
 # Figures have two decimals or six, so one with fewer was cut short.
@@ -260,9 +261,10 @@ def _table(lines: list[str], errors: list[str]) -> Iterator[dict[str, float]]:
 
 
 @lru_cache(maxsize=16)
-def _columns(header: str) -> tuple[tuple[str, ...], re.Pattern[str]]:
+def _columns(header: str) -> tuple[tuple[str, ...], re.Pattern[str] | None]:
     """Return the titles, and the pattern of a row that has the right cell under each."""
-    titles = tuple(_COLUMN.findall(header))
+    if len(titles := tuple(_COLUMN.findall(header))) > _MOST_COLUMNS:
+        return titles, None  # a garbled header, whose pattern would take seconds to compile
     cells = r"[ \t]+".join(_cell_under(title).pattern for title in titles)
     return titles, re.compile(rf"[ \t]*{cells}[ \t]*")
 

@@ -74,7 +74,8 @@ def test_a_busy_node_is_never_loaded(tmp_path):
 def test_a_tool_that_always_hangs_is_given_up_on(tmp_path):
     bench = Bench(tmp_path, "hung-tool:node03:ib_write_bw")
     bench.run(select=["-k", "share"])
-    assert len([node for node, _ in bench.commands("ib_write_bw") if node == "node03"]) == 4
+    tried = {one.round for one in bench.record.series("rdma.write_bw") if "node03" in one.nodes}
+    assert tried == {1, 2}
 
 
 def test_a_gross_fault_is_confirmed_briefly_and_a_marginal_one_at_length(tmp_path):

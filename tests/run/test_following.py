@@ -51,13 +51,16 @@ def test_each_cause_is_named_once_with_the_words_of_the_report(followed):
     assert not seen.of(events.FaultWithdrawn)
 
 
-def test_a_slow_port_is_named_before_the_next_rail_is_measured(followed):
-    assert "rail 1: round 1" in followed[0].steps_after("slow-port:node03/rail0")[0]
+def test_a_slow_port_is_named_while_the_suspects_of_another_rail_are_still_tested(tmp_path):
+    bench, seen = Bench(tmp_path, "slow-port:node01/rail0:20", "slow-port:node03/rail1:4", rails=2), Seen()
+    with session.live(*begun(bench), bench.connect, seen, force=False) as judgement:
+        session.run_suites(judgement, ["-k", "carries_its_share"])
+    assert "rail 1: confirming" in seen.steps_after("slow-port:node01/rail0")[0]
 
 
 def test_what_the_survey_shows_is_named_before_any_load(followed):
     for id in ("xid:node01/gpu5", "unreachable:node05"):
-        assert "rail 0: round 1" in followed[0].steps_after(id)[0]
+        assert "rails 0 and 1: round 1" in followed[0].steps_after(id)[0]
 
 
 def test_the_steps_ahead_are_those_of_the_selected_checks(followed):
