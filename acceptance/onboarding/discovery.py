@@ -77,9 +77,9 @@ def inventory_of(
     absent = unread(nodes)
     groups = _groups(read := [node for node in nodes if node.name not in absent])
     if not any(group.rails or group.gpu_count for group in groups):
-        names = fold(node.name for node in read)
+        bare = fold(node.name for node in read)
         raise InputError(
-            f"{names}: no GPU and no active RDMA port was found; load the drivers, or name other hosts"
+            f"{bare}: no GPU and no active RDMA port was found; load the drivers, or name other hosts"
         )
     lines = ["# Read from the nodes: this is what most of them have, which may not be what was ordered."]
     lines += [

@@ -143,7 +143,7 @@ class Rdma(Model):
     setup_port: Whole = Field(18515, ge=1024, le=65000)
     """The first TCP port that nodes open to each other. Rail R uses this plus 1 plus R."""
     apart: Apart = ()
-    """Rails that share a path by design and are never loaded at once, as in `[[0, 1], [2, 3]]`, or `all`."""
+    """Rails that share a path by design and are screened apart, as in `[[0, 1], [2, 3]]`, or `all`."""
 
 
 class Fabric(FabricView):
