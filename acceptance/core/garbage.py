@@ -1,10 +1,25 @@
-"""Python's garbage collector, set for a process that is one command of ours."""
+"""Python's garbage collector, which would scan millions of live objects again and again, and free none."""
 
 import atexit
 import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_NEW_OBJECTS = 100_000
 
 
 def collect_seldom() -> None:
-    """Call this before the heavy imports. Scanning what they make, then and at exit, frees nothing."""
-    gc.set_threshold(100_000)
+    """A process that is one command of ours calls this before its heavy imports."""
+    gc.set_threshold(_NEW_OBJECTS)
     atexit.register(gc.freeze)
+
+
+@contextmanager
+def collecting_seldom() -> Iterator[None]:
+    """This is for work within another program, whose own setting is restored."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_NEW_OBJECTS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)

@@ -1,17 +1,20 @@
-"""Pure functions on the controller's other cores.
+"""Work that is safe to repeat, on the controller's other cores.
 
 The workers are new Python processes. A fork is unsafe beside the nodes' threads, and `multiprocessing` would
 run the main module of a program that uses our API a second time.
 """
 
+import os
 import pickle
 import socket
 import struct
 import subprocess
 import sys
-from collections.abc import Callable, Iterable
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, contextmanager, suppress
 from queue import SimpleQueue
 from typing import TypeVar
 
@@ -45,6 +48,13 @@ class Workers:
             for n, (item, asked) in enumerate(tasks)
         ]
 
+    def begin(self, job: Callable[[], R]) -> Callable[[], R]:
+        """Give a worker one long job, and return a function that waits for its outcome."""
+        if not self._processes:
+            return job
+        asked = self._couriers.submit(self._ask, _call, job)
+        return lambda: job() if asked.exception() else asked.result()
+
     def close(self) -> None:
         for process in self._processes:
             process.kill()
@@ -77,7 +87,15 @@ class Workers:
             self._idle.put(line)
 
 
+@contextmanager
+def beside(job: Callable[[], R]) -> Iterator[Callable[[], R]]:
+    """Begin the job in a worker of its own, which ends with the block."""
+    with closing(Workers(1)) as worker:
+        yield worker.begin(job)
+
+
 def serve() -> None:
+    threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
     line = socket.socket(fileno=sys.stdin.fileno())
     while request := _receive(line):
         answer = b""  # which is no pickle, so the caller does the work itself
@@ -85,6 +103,17 @@ def serve() -> None:
             function, item = pickle.loads(request)
             answer = pickle.dumps(function(item))
         _send(line, answer)
+
+
+def _call(job: Callable[[], R]) -> R:
+    return job()
+
+
+def _end_with(parent: int) -> None:
+    """In the middle of a long job, a worker would not see its socket close."""
+    while os.getppid() == parent:
+        time.sleep(0.1)
+    os._exit(1)
 
 
 def _send(line: socket.socket, message: bytes) -> None:

@@ -9,11 +9,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from acceptance.core.beside import beside
 from acceptance.core.errors import InputError
 from acceptance.core.evidence import Series
 from acceptance.core.keyed import json_by_line, takes_dicts
 from acceptance.core.packed_json import PackedJson
+from acceptance.core.workers import beside
 from acceptance.judge.distributions import Pooled
 from acceptance.judge.result import Result
 from acceptance.report import rail_map, seal

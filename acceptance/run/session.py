@@ -1,6 +1,5 @@
 """A run from start to bundle: open it, drive pytest over the suites, and conclude."""
 
-import gc
 import io
 import os
 import time
@@ -15,6 +14,7 @@ import pytest
 
 from acceptance.core.errors import InputError, StoreError
 from acceptance.core.events import BundleWritten
+from acceptance.core.garbage import collecting_seldom
 from acceptance.core.packed_json import PackedJson
 from acceptance.core.progress import Progress
 from acceptance.core.signatures import Trust
@@ -88,17 +88,6 @@ def with_history(store: Store, inputs: Inputs, allowed_signers: Trust = None) ->
 
 
 @contextmanager
-def _collecting_seldom() -> Iterator[None]:
-    """A large run keeps millions of objects alive, and scanning them again and again frees none."""
-    usual = gc.get_threshold()
-    gc.set_threshold(100_000)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
-
-
-@contextmanager
 def live(
     inputs: Inputs, record: Record, connect: Connect, progress: Progress, force: bool
 ) -> Iterator[RunContext]:
@@ -118,7 +107,7 @@ def selection(keyword: str | None, marker: str | None) -> list[str]:
     return [word for flag, value in (("-k", keyword), ("-m", marker)) if value for word in (flag, value)]
 
 
-@_collecting_seldom()
+@collecting_seldom()
 def run_suites(judgement: RunContext, selection: Sequence[str] = ()) -> None:
     """The checks run in a folder of our own, where no stray conftest or plugin can make a failure pass."""
     files = {f"suites/{name}": content for name, content in shipped_suites().items()}
@@ -148,7 +137,7 @@ def judge_stored(inputs: Inputs, record: Record, selection: Sequence[str] = ()) 
     return judgement
 
 
-@_collecting_seldom()
+@collecting_seldom()
 def conclude(judgement: RunContext, delivery: Delivery, progress: Progress, keep: bool = True) -> Conclusion:
     """Write the bundle. Without `keep`, the run's own verdict in the store stays as it is."""
     judgement.inputs = with_replay_inputs(judgement.inputs, judgement.sessions, delivery.allowed_signers)

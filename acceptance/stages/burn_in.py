@@ -143,7 +143,7 @@ class BurnIn:
             is_ours = compute_load_limits(inputs, node.name) and place_on_gpus(node)
             has_load = is_ours or inputs.design.inventory.load.command
             readiness.require_fit_for_collective(node, None if has_load else "all_reduce")
-        self.judgement.require_cool(node)
+        self.judgement.require_safe_to_load(node)
         if self.stage == "soak" and (check := self.judgement.unfit().get(node.name)):
             raise NoEvidence("blocked", f"left out of the soak, since it did not pass {check}")
 

@@ -92,7 +92,7 @@ class Alone(Stage[Callable[[Node], Ruling]]):
     def _require_ready(self, run: RunContext, node: Node) -> None:
         readiness.require_fit_for_collective(node, None)
         readiness.require_program(node, Use(self.collective, False, of_runtime=self.reach == "runtime"))
-        run.require_cool(node)
+        run.require_safe_to_load(node)
 
 
 @dataclass(frozen=True)
@@ -281,7 +281,7 @@ class Ladder(_Rung):
     def _require_fit(self, node: Node) -> None:
         launcher = launcher_of(self.judgement.inputs.design.inventory)
         readiness.require_fit_for_collective(node, self.trial.collective, launcher.require_on)
-        self.judgement.require_cool(node)
+        self.judgement.require_safe_to_load(node)
         if node.name in self.unfit:
             raise NoEvidence("blocked", f"it did not pass {self.unfit[node.name]}")
 

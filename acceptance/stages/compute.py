@@ -127,7 +127,7 @@ class Launches:
     def require_fit(self, node: Node) -> None:
         """Raise the reason why the node cannot run the test, if there is one."""
         _require_whole_gpus(node)
-        self._run.require_cool(node)
+        self._run.require_safe_to_load(node)
         compute.place_on(node)
 
     def vitals_of(self, gpu: GpuSlot) -> vitals.LoadedGpu:

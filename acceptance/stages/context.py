@@ -131,7 +131,7 @@ class RunContext:
         kinds = {blame.kind for blame in blames if blame and not blame.nodes} - {"slow-collective"}
         return any("slow-collective" in REMEDIES[kind].explains for kind in kinds if kind in REMEDIES)
 
-    def require_cool(self, node: Node) -> None:
+    def require_safe_to_load(self, node: Node) -> None:
         """Raise if the node's GPUs must not be loaded: for heat, a leak, or a fault in the kernel log."""
         for finding in logged_faults(node):
             if not self.tolerance.allows_load(finding):
@@ -146,6 +146,8 @@ class RunContext:
             )
 
     # The rest is for site checks of release 0.1.0. Newer ones use the stages' readings and `details`.
+
+    require_cool = require_safe_to_load
 
     def flows(self, metric: Metric) -> Callable[[Port], Ruling]:
         from acceptance.stages.rdma import Flows  # which imports this module

@@ -56,7 +56,7 @@ class _VendorsTool(Stage[Callable[[Node], tuple[T, Evidence]]]):
 
     def measure(self, run: RunContext, cluster: Cluster) -> None:
         having = (node for node in run.nodes if self.is_installed(run.inputs, node))
-        fit = as_designed(run, (node for node in having if readiness.holds(run.require_cool, node)))
+        fit = as_designed(run, (node for node in having if readiness.holds(run.require_safe_to_load, node)))
         for step in self.steps(run.inputs, fit):
             step.run(run)
 
@@ -64,7 +64,7 @@ class _VendorsTool(Stage[Callable[[Node], tuple[T, Evidence]]]):
         def of_node(node: Node) -> tuple[T, Evidence]:
             if not (command := self.command(node.gpu_vendor, run.inputs)):
                 raise _not_offered(node)
-            run.require_cool(node)
+            run.require_safe_to_load(node)
             evidence = command.outcome(run)(node)
             try:
                 return self.parse(node.gpu_vendor, run.inputs, evidence), evidence

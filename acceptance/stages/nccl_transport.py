@@ -243,7 +243,7 @@ def _requirement(run: RunContext) -> Callable[[Node], None]:
     corrupting = {name for blame in blames if blame and blame.kind == "wrong-data" for name in blame.nodes}
 
     def require_ready(node: Node) -> None:
-        run.require_cool(node)
+        run.require_safe_to_load(node)
         if node.name in corrupting:
             raise NoEvidence("blocked", f"{node.name} returns wrong data, which would end its partner's run")
         # NCCL joins a card's ports to its peer's in order, so with one gone it may try to cross the planes.

@@ -45,7 +45,7 @@ class FitForNvlink:
         launcher = launcher_of(self._run.inputs.design.inventory)
         readiness.require_fit_for_collective(node, None)
         readiness.require_program(node, Use(self._collective, across_nodes=True), launcher.require_on)
-        self._run.require_cool(node)
+        self._run.require_safe_to_load(node)
         if check := self._failed.get(node.name):
             raise NoEvidence("blocked", f"it did not pass {check}")
 

@@ -158,7 +158,7 @@ class CommandStage(Stage[Callable[[Node], tuple[T, Evidence]]]):
 
     def is_fit(self, run: RunContext, node: Node) -> bool:
         """Return whether the node can take part, by what this run has seen of it."""
-        return not self.command(run.inputs).loads or readiness.holds(run.require_cool, node)
+        return not self.command(run.inputs).loads or readiness.holds(run.require_safe_to_load, node)
 
     def require_valid(self, evidence: Evidence) -> None:
         """Raise `NoEvidence` unless the output is worth parsing. By default the command must exit 0."""
@@ -182,7 +182,7 @@ class CommandStage(Stage[Callable[[Node], tuple[T, Evidence]]]):
 
         def of_node(node: Node) -> tuple[T, Evidence]:
             if command.loads:
-                run.require_cool(node)
+                run.require_safe_to_load(node)
             self.require_valid(evidence := outcome(node))
             try:
                 return self.parse(evidence.stdout), evidence

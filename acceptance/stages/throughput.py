@@ -99,7 +99,7 @@ class Throughput(Stage[Callable[[Subject], Rates]]):
         subjects = []
         for node in (node for node in run.nodes if self.applies_to(run.inputs, node)):
             with suppress(NoEvidence):
-                run.require_cool(node)
+                run.require_safe_to_load(node)
                 node.program(self.program)
                 subjects += [Subject(node.name, part=part) for part in self.parts(node)]
         self._take(run, cluster, subjects, again=False)
@@ -114,7 +114,7 @@ class Throughput(Stage[Callable[[Subject], Rates]]):
             if not found:
                 node.require_present()
                 node.program(self.program)
-                run.require_cool(node)
+                run.require_safe_to_load(node)
                 self.parts(node)
                 raise NoEvidence("not-measured", f"{subject} was not measured")
             last = found[-1]

@@ -122,7 +122,7 @@ class _Group:
         for node in step_times.fit_among(run, nodes):
             try:
                 readiness.require_fit_for_collective(node, None)
-                run.require_cool(node)
+                run.require_safe_to_load(node)
                 places[node] = compute.place_on(node)
             except NoEvidence as gap:
                 self._gaps[node] = gap

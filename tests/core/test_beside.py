@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from acceptance.core.beside import beside
+from acceptance.core.workers import beside
 
 
 def killed_unless_in(process):
