@@ -67,6 +67,22 @@ def test_other_gpus_and_no_gpus_make_groups_of_their_own(tmp_path):
     assert builds == ["dgx-h100", "dgx-h100", "dgx-h200", "dgx-h200", "0 GPUs, 8 rails"]
 
 
+def test_hosts_with_no_gpu_and_no_rdma_port_are_refused_by_name(tmp_path):
+    def tamper(node, request, reply):
+        if "programs" in request:
+            reply["programs"]["nvidia-smi"] = None
+        if "patterns" in request:
+            return {
+                path: text for path, text in reply.items() if not re.search("nvidia|infiniband|/class$", path)
+            }
+        return reply
+
+    bench = Bench(tmp_path, nodes=2)
+    bench.tamper = tamper
+    with pytest.raises(InputError, match=r"node\[01-02\]: no GPU and no active RDMA port"):
+        discover(bench)
+
+
 def slots_in(path, rate_of=lambda name: 400):
     matrix = topo.parse(path.read_text())
     distances = {nic: tuple(matrix.links[gpu][nic] for gpu in matrix.gpus) for nic in matrix.nics}
