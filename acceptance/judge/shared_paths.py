@@ -48,8 +48,8 @@ class FlowsByRail:
         for flow in flows:
             if flow.series.confirming and flow.series.beside:
                 repeats.append(flow)
-            # A control is too short to raise a doubt or to answer one, but a gross fault in it is a fault.
-            elif not flow.series.is_control or _is_poor(flow):
+            # A control is too short to raise or answer a doubt, but one that breaks or is far off counts.
+            elif not flow.series.is_control or flow.grade in (Grade.BAD, Grade.VOID):
                 self.alone[flow.series.rail].append(flow)
         lighter = {(one.series.nodes, one.series.round) for one in repeats if self._dropped_out(one)}
         for flow in repeats:

@@ -167,7 +167,7 @@ def test_the_collectives_that_a_waived_port_slowed_are_cleared_with_it():
         return SimpleNamespace(check=check, status=status, node="n1", subject="n1", observations=seen)
 
     def still_open(*findings):
-        cause = SimpleNamespace(nodes=["n1"], findings=range(len(findings)))
+        cause = SimpleNamespace(kind="slow-port", nodes=["n1"], findings=range(len(findings)))
         return [
             one.check for one in _failures(SimpleNamespace(run_id="r", causes=[cause], findings=findings))
         ]

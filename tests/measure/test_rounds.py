@@ -233,6 +233,13 @@ def test_a_load_that_costs_more_than_the_baselines_margin_is_one_shared_path():
     assert [(blame.kind, blame.nodes) for blame in outcome.named] == [("shared-path", ())]
 
 
+def test_a_control_that_breaks_is_answered_by_further_tests_of_its_ends():
+    hall, broken = Hall(8), {"problem": Problem("tool-error", ""), "samples": np.empty(0)}
+    hall.edit = lambda one: replace(one, **broken) if one.is_control and "node01" in one.nodes else one
+    assert hall.causes() == []
+    assert {f.subject.node for f in hall.findings if f.ruling.marginal} == {"node01", "node02"}
+
+
 def test_the_only_controls_shared_path_is_no_measure_for_the_other_rails():
     assert Hall(3, "shared-path:node01/rail0+rail1:30").causes() == [("shared-path", ("node01",), (0, 1))]
 

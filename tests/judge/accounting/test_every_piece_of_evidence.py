@@ -38,7 +38,7 @@ class Healthy:
         """Pieces differ in kind where their command or their role in it does."""
         kinds = {}
         for piece in self.pieces:
-            role = [piece.labels.get(key) for key in ("role", "stage", "metric")]
+            role = [piece.labels.get(key) for key in ("role", "stage", "metric", "control")]
             kinds[(piece.kind, *role, piece.labels.get("context", {}).get("reach"))] = piece
         return list(kinds.values())
 
