@@ -37,7 +37,7 @@ def accuracy(
 ) -> None:
     """Print how often planted faults are found and named, and healthy runs failed, as Markdown.
 
-    All tables take about 20 minutes of CPU time.
+    All tables take about 15 minutes of CPU time.
     """
     import os
 
@@ -59,7 +59,7 @@ def speed(
 ) -> None:
     """Print the harness's speed against its targets, with the method, as Markdown. Exits 1 on a miss.
 
-    All rows take about 20 minutes, and want an idle machine. The facts row needs OpenSSH's sshd.
+    All rows take about 40 minutes, and want an idle machine. The facts row needs OpenSSH's sshd.
     """
     import os
     import platform
