@@ -112,6 +112,7 @@ NAMES = {
     "drill.judging:Played": "drill.judging:DrillOutcome",
     "fixtures:Owed": "run.fixtures:RequiredSubjects",
     "measure.rounds:play_rounds": "compat.rounds:play_rounds",
+    "measure.flows:test_of": "measure.planned_flows:test_of",
     "measure.rounds:Traffic": "compat.rounds:Traffic",
     "measure.sweep:sweep_all_pairs": "compat.rounds:sweep_all_pairs",
     "judge.debts:owed": "judge.required:required_findings",

@@ -17,8 +17,9 @@ from acceptance.core.evidence import Evidence, Series
 from acceptance.core.metrics import LOAD_BW, WRITE_BW
 from acceptance.measure import compute, ranks, torch_collectives
 from acceptance.measure.cluster import Cluster
-from acceptance.measure.flows import PerftestTraffic, PlannedTraffic
+from acceptance.measure.flows import PerftestTraffic
 from acceptance.measure.pairing import Pair, first_rounds
+from acceptance.measure.planned_flows import PlannedTraffic
 from acceptance.measure.steps import Line, through_readers
 from acceptance.readings import flows, pci, pytorch, readiness, vitals
 from acceptance.readings.compute import described, place_on_gpus

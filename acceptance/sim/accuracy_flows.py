@@ -19,8 +19,8 @@ from numpy.typing import NDArray
 
 from acceptance.core.evidence import Samples, Series
 from acceptance.core.metrics import WRITE_BW, WRITE_LAT
-from acceptance.measure.flows import control_samples, expected_s, length_of
 from acceptance.measure.pairing import Leaves
+from acceptance.measure.planned_flows import control_samples, expected_s, length_of
 from acceptance.measure.rounds import Turn
 from acceptance.sim.faults import Fault, read_fault
 from acceptance.sim.model import Model, Spec

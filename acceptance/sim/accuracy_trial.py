@@ -19,7 +19,7 @@ from acceptance.judge.distributions import distributions_of
 from acceptance.judge.findings import Finding, Verdict, verdict_of
 from acceptance.judge.grading import Grade, Grader
 from acceptance.judge.ports import PortRulings, flow_grader
-from acceptance.measure.flows import PlannedTraffic
+from acceptance.measure.planned_flows import PlannedTraffic
 from acceptance.measure.rounds import Runner, run_rounds
 from acceptance.readings.nodes import Node, Port
 from acceptance.sim import site

@@ -21,8 +21,9 @@ from acceptance.judge.findings import Blame, Observation, Route, Ruling, inconcl
 from acceptance.judge.result.hardware import FabricLeaf, FabricLoss, FabricRail, FabricSummary
 from acceptance.measure.cluster import Cluster
 from acceptance.measure.fabric import Switches, counters_step, topology_step
-from acceptance.measure.flows import PerftestTraffic, PlannedTraffic, expected_s
+from acceptance.measure.flows import PerftestTraffic
 from acceptance.measure.pairing import Pair
+from acceptance.measure.planned_flows import PlannedTraffic, expected_s
 from acceptance.measure.steps import Line, Readout
 from acceptance.readings import flows, readiness, switches
 from acceptance.readings.gaps import NoEvidence

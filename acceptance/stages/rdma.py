@@ -14,7 +14,8 @@ from acceptance.judge.peers import earlier_peers
 from acceptance.judge.ports import PortRulings, flow_grader
 from acceptance.measure.cluster import Cluster
 from acceptance.measure.cross_rail import measure_across
-from acceptance.measure.flows import PerftestTraffic, PlannedTraffic, Round
+from acceptance.measure.flows import PerftestTraffic
+from acceptance.measure.planned_flows import PlannedTraffic, Round
 from acceptance.measure.rounds import OnSettled, Runner, run_rounds
 from acceptance.measure.sweep import sweep
 from acceptance.readings.gaps import NoEvidence

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from acceptance.measure.flows import Round
+from acceptance.measure.planned_flows import Round
 from acceptance.run import session
 from acceptance.run.partners import with_partners
 from acceptance.run.scope import narrowed
